@@ -1,0 +1,113 @@
+"""The area under the ROC curve, exactly."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from .exact_metric import ExactMetric, logits_and_targets, undefined
+
+_BLOCK_VALUES = 1 << 20
+
+
+class AUROC(ExactMetric):
+    """Binary AUROC for two classes, and otherwise the macro average of one-against-rest AUROCs.
+
+    Takes ``(logits, class indices)``. Samples are ranked by log-odds in float64, which cannot saturate as
+    probabilities do; a tie counts half. A class with no sample is left out of the average. Ignite's ``ROC_AUC``
+    takes no class indices and aborts on unequal shards.
+
+    Args:
+        average: ``None`` gives a list with one value for each class.
+
+    Example:
+        >>> import torch
+        >>> from ignite.engine import Engine
+        >>> evaluator = Engine(lambda engine, batch: batch)
+        >>> AUROC().attach(evaluator, "auroc")
+        >>> logits = torch.tensor([[0.0, 90.0], [0.0, 95.0], [0.0, 92.0], [0.0, 99.0]])
+        >>> evaluator.run([(logits, torch.tensor([0, 0, 1, 1]))]).metrics["auroc"]
+        0.75
+    """
+
+    def __init__(
+        self, output_transform: Callable[[Any], Any] = lambda output: output, average: Literal["macro"] | None = "macro"
+    ) -> None:
+        super().__init__(output_transform)
+        self.average = average
+
+    def summarise(self, predictions: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
+        return logits_and_targets(predictions, targets)
+
+    def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float | list[float]:
+        if not parts:
+            return undefined("auroc", "there are no samples")
+        areas = class_aurocs([logits for logits, _ in parts], np.concatenate([targets for _, targets in parts]))
+        return macro_auroc(areas) if self.average else areas.tolist()
+
+
+def macro_auroc(areas: np.ndarray) -> float:
+    defined = areas[~np.isnan(areas)]
+    if not len(defined):
+        return undefined("auroc", "it needs samples of at least two classes, and finite logits")
+    return math.fsum(defined) / len(defined)
+
+
+def class_aurocs(batches: Sequence[np.ndarray], targets: np.ndarray) -> np.ndarray:
+    """Each class's one-against-rest AUROC, or NaN. Works through a few classes at a time to keep memory small."""
+    class_count = batches[0].shape[1]
+    areas = np.full(class_count, np.nan)
+    if class_count == 2:
+        log_odds = np.concatenate([batch[:, 1].astype(np.float64) - batch[:, 0] for batch in batches])
+        if not np.isnan(log_odds).any():
+            areas[:] = _area(log_odds, log_odds[targets == 1])
+        return areas
+    if len(batches) * 32 > len(targets):  # many tiny batches would each be sliced once for every block
+        batches = [np.concatenate(batches)]
+    top, log_total, winner, winner_key = map(np.concatenate, zip(*map(_row_terms, _row_blocks(batches)), strict=True))
+    if not np.isfinite(top).all():
+        return areas
+    by_class = np.argsort(targets, kind="stable")
+    bounds = np.searchsorted(targets[by_class], np.arange(class_count + 1))
+    width = max(16, _BLOCK_VALUES // max(1, len(targets)))
+    for first in range(0, class_count, width):
+        block = np.concatenate([batch[:, first : first + width] for batch in batches])
+        for label, column in enumerate(np.ascontiguousarray(block.T), first):
+            # Log-probabilities rank as log-odds do and need no exponential. They saturate only near a probability
+            # of 1, so above one half the log-odds themselves, which are positive there, stand in.
+            keys = (column - top) - log_total
+            is_winner = winner == label
+            keys[is_winner] = winner_key[is_winner]
+            areas[label] = _area(keys, keys[by_class[bounds[label] : bounds[label + 1]]])
+    return areas
+
+
+def _row_blocks(batches: Sequence[np.ndarray]) -> list[np.ndarray]:
+    rows = max(1, _BLOCK_VALUES // 8 // batches[0].shape[1])
+    return [batch[start : start + rows] for batch in batches for start in range(0, max(1, len(batch)), rows)]
+
+
+def _row_terms(logits: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each row: its top logit, the log-sum-exp relative to that, the class with over half the probability
+    (or -1), and that class's log-odds."""
+    ordered = np.sort(logits, axis=1).astype(np.float64)  # sorted, so that rows which should tie sum alike
+    top, second = ordered[:, -1].copy(), ordered[:, -2].clip(min=-1e300)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ordered -= second[:, None]
+        rest = np.exp(ordered[:, :-1]).sum(axis=1)
+        log_odds = (top - second) - np.log(rest)
+        log_total = np.log1p(np.exp(-log_odds))
+    return top, log_total, np.where(log_odds > 0, logits.argmax(axis=1), -1), log_odds
+
+
+def _area(keys: np.ndarray, positive_keys: np.ndarray) -> float:
+    """The Mann-Whitney statistic, counted in integers."""
+    positives, negatives = len(positive_keys), len(keys) - len(positive_keys)
+    if not positives or not negatives:
+        return math.nan
+    ordered, positive_keys = np.sort(keys), np.sort(positive_keys)
+    below, up_to = (int(np.searchsorted(ordered, positive_keys, side).sum()) for side in ("left", "right"))
+    return (below + up_to - positives**2) / (2 * positives * negatives)

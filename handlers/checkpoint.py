@@ -1,0 +1,200 @@
+"""Decide what to save, and when."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch import nn
+from torch.optim import Optimizer
+
+from .atomic_file import remove_partial_files
+from .background_writer import BackgroundWriter
+from .best_score import Mode, direction, score_of
+from .checkpoint_file import FORMAT_VERSION, LATEST, PREVIOUS, Stateful, loadable_state, read_latest, restore
+from .collective import bare_module, broadcast, rank
+from .events import Trigger, TriggerSpec, at_epoch_end, on_evaluation, on_step_end, total_steps
+from .plain_values import plain
+from .run_state import EvaluationResult, Scores, run_state
+
+
+class ModelCheckpoint:
+    """Writes ``latest.pth``, ``best.pth`` and numbered checkpoints behind the training. Attach it last, on all ranks.
+
+    ``latest.pth`` is written after each epoch, with each numbered file, every ``every_minutes`` and at the end; the one
+    before it stays as ``latest.previous.pth``. An average such as ``ModelEMA``'s gets ``best_ema.pth`` and
+    ``ema_epoch_N.pth``. Ignite's handler deletes the old file before it writes the new one, and lets a NaN stay best.
+
+    Args:
+        to_save: More objects with ``state_dict`` and ``load_state_dict``, by name.
+        metric: The score that selects ``best.pth``. A tie goes to the later model, and a NaN never wins.
+        mode: ``"max"`` or ``"min"``. By default losses and error rates are minimised.
+        every_epochs: Trigger for ``epoch_N.pth``: ``every`` or ``[start, every]``.
+        every_steps: Trigger for ``iter_A_G.pth``, at step G of the epoch that began at step A.
+        keep_last: Keep only so many numbered files of each kind.
+        metadata: Entries to store in every file.
+
+    Example:
+        >>> import os, tempfile
+        >>> folder = tempfile.mkdtemp()
+        >>> trainer = Engine(lambda engine, batch: engine.state.metrics.update(acc=0.5))
+        >>> ModelCheckpoint(folder, nn.Linear(1, 1), every_epochs=1, keep_last=1).attach(trainer)
+        >>> _ = trainer.run(range(2), max_epochs=3)
+        >>> sorted(os.listdir(folder))
+        ['best.pth', 'epoch_3.pth', 'latest.previous.pth', 'latest.pth']
+    """
+
+    stage = "checkpoint"
+
+    def __init__(
+        self,
+        output_dir: str | Path,
+        model: nn.Module,
+        optimizer: Optimizer | None = None,
+        *,
+        to_save: Mapping[str, Stateful] | None = None,
+        metric: str = "acc",
+        mode: Mode | None = None,
+        every_epochs: TriggerSpec = None,
+        every_steps: TriggerSpec = None,
+        every_minutes: float | None = 3.0,
+        keep_last: int | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        if keep_last is not None and keep_last < 1:
+            raise ValueError(f"keep_last must be at least 1, not {keep_last}")
+        self.output_dir, self.metric, self.keep_last = Path(output_dir), metric, keep_last
+        self._model, self._optimizer = bare_module(model), optimizer
+        self._to_save = {} if to_save is None else to_save
+        self._metadata = {} if metadata is None else metadata
+        self._direction = direction(metric, mode)
+        self._by_epoch, self._by_step = Trigger.parse(every_epochs), Trigger.parse(every_steps)
+        self._interval = 60 * every_minutes if every_minutes else float("inf")
+        self._writer = BackgroundWriter()
+        self._best: dict[str, Scores] = {}
+        self._numbered: dict[str, list[str]] = {}
+        self._scored: dict[str, tuple[int, Scores]] = {}
+        self._due: list[tuple[str, str]] = []
+        self._is_latest_due = False
+        self._saved_at = time.monotonic()
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
+        on_evaluation(engine, self._select)
+        if rank() == 0:
+            on_step_end(engine, self._after_step)
+            engine.add_event_handler(Events.COMPLETED, self._finish)
+
+    def resume(self, engine: Engine, max_epochs: int) -> bool:
+        """Restore the folder's latest checkpoint, if there is one. False means that nothing is left to train.
+
+        The position in the data is yours to restore; it is right by itself for a checkpoint from an epoch's end.
+        """
+        checkpoint = broadcast(read_latest(self.output_dir) if rank() == 0 else None)
+        if checkpoint is None:
+            return True
+        restore(checkpoint, engine, self._model, self._optimizer, self._states())
+        engine.state.max_epochs = max_epochs
+        return engine.state.epoch < max_epochs and not checkpoint["stopped_early"]
+
+    def close(self) -> None:
+        """Wait for the files. The end of a run does this; call it yourself after an exception."""
+        self._writer.collect(leave=0)
+
+    def _states(self) -> Mapping[str, Stateful]:
+        is_listed = any(stateful is self for stateful in self._to_save.values())
+        return self._to_save if is_listed else {**self._to_save, "checkpoint": self}
+
+    def _start(self, engine: Engine) -> None:
+        run_state(engine).best = self._best
+        if rank() == 0:
+            self.output_dir.mkdir(parents=True, exist_ok=True)
+            remove_partial_files(self.output_dir)
+
+    def _select(self, engine: Engine, result: EvaluationResult) -> None:
+        scores = plain(result.scores)
+        self._scored[result.model] = (engine.state.iteration, scores)
+        if self.metric not in scores and not run_state(engine).has_evaluation:
+            return
+        score = score_of(scores, self.metric)
+        best = self._best.get(result.model, {}).get(self.metric)
+        if score is None or (best is not None and self._direction * (score - best) < 0):
+            return
+        self._best[result.model] = scores | {"best_epoch": engine.state.epoch, "best_step": engine.state.iteration}
+        if rank() == 0:
+            name = "best.pth" if result.model == "model" else f"best_{result.model}.pth"
+            self._writer.save(self._weights(engine, result.model), self.output_dir / name)
+
+    def _after_step(self, engine: Engine) -> None:
+        self._writer.collect()
+        state, run = engine.state, run_state(engine)
+        if at_epoch_end(engine):
+            self._is_latest_due = True
+            if self._by_epoch.fires(state.epoch):
+                self._due.append(("epoch", f"epoch_{state.epoch}.pth"))
+        if self._by_step.fires(state.iteration):
+            self._due.append(("iter", f"iter_{(state.epoch - 1) * (state.epoch_length or 0)}_{state.iteration}.pth"))
+        # A run that is about to end is saved once, by _finish: a save from just before would resume past the stop.
+        is_ending = run.stop or engine.should_terminate or state.iteration == total_steps(engine)
+        is_due = self._due or self._is_latest_due or time.monotonic() - self._saved_at >= self._interval
+        if is_due and not is_ending and not run.mid_accumulation:
+            self._save_due(engine, has_ended=False)
+
+    def _finish(self, engine: Engine) -> None:
+        if not run_state(engine).mid_accumulation:
+            self._save_due(engine, has_ended=True)
+        self.close()
+
+    def _save_due(self, engine: Engine, has_ended: bool) -> None:
+        files = [(kind, name, "model") for kind, name in self._due]
+        for average in run_state(engine).averages:
+            files += [
+                (f"{average}_{kind}", f"{average}_{name}", average) for kind, name in self._due if kind == "epoch"
+            ]
+        surplus = [self._enrol(kind, name) for kind, name, _ in files]
+        everything = self._everything(engine, has_ended)
+        for (_, name, model), old_files in zip(files, surplus, strict=True):
+            payload = everything if model == "model" else self._weights(engine, model)
+            self._writer.save(payload, self.output_dir / name, then_remove=old_files)
+        self._writer.save(everything, self.output_dir / LATEST, keep_old_as=self.output_dir / PREVIOUS)
+        self._due, self._is_latest_due, self._saved_at = [], False, time.monotonic()
+
+    def _enrol(self, kind: str, name: str) -> list[Path]:
+        """Note a numbered file, and give those it displaces. Only files that this run wrote are ever removed."""
+        names = [other for other in self._numbered.get(kind, []) if other != name] + [name]
+        cut = max(0, len(names) - (self.keep_last or len(names)))
+        self._numbered[kind] = names[cut:]
+        return [self.output_dir / old for old in names[:cut]]
+
+    def _weights(self, engine: Engine, model: str) -> dict[str, Any]:
+        scored_step, scores = self._scored.get(model, (-1, None))
+        return {
+            **self._metadata,
+            "format_version": FORMAT_VERSION,
+            "state_dict": run_state(engine).averages.get(model, self._model).state_dict(),
+            "epoch": engine.state.epoch,
+            "global_step": engine.state.iteration,
+            "steps_per_epoch": engine.state.epoch_length,
+            "optimizer": None,
+            "scheduler": None,
+            "metrics": self._best.get(model, {}),
+            "evaluation": scores if scored_step == engine.state.iteration else None,
+        }
+
+    def _everything(self, engine: Engine, has_ended: bool) -> dict[str, Any]:
+        stop = run_state(engine).stop
+        return self._weights(engine, "model") | {
+            "optimizer": self._optimizer.state_dict() if self._optimizer else None,
+            "scheduler": {"last_epoch": engine.state.iteration},
+            "handlers": {name: loadable_state(name, stateful) for name, stateful in self._states().items()},
+            "stopped_early": has_ended and stop is not None and stop.finished,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self._best, "numbered": self._numbered}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._best, self._numbered = dict(state["best"]), dict(state["numbered"])

@@ -1,0 +1,58 @@
+"""Stop when the score no longer improves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ignite.engine import Engine
+
+from .best_score import Mode, direction, score_of
+from .events import on_evaluation
+from .run_state import EvaluationResult
+from .stopping import agree_on_stops, request_stop
+
+
+class EarlyStopping:
+    """Ends the run after ``patience`` evaluations in a row that did not beat the best by more than ``min_delta``.
+
+    It watches the live model's evaluations or, without an ``Evaluation`` handler, the engine's own metrics after each
+    epoch. Unlike Ignite's, it keeps its count over a resume and does not take NaN for progress.
+
+    Example:
+        >>> trainer = Engine(lambda engine, batch: engine.state.metrics.update(acc=0.5))
+        >>> EarlyStopping(patience=2, metric="acc").attach(trainer)
+        >>> trainer.run([0], max_epochs=10).epoch
+        3
+    """
+
+    stage = "stop"
+
+    def __init__(self, patience: int, metric: str = "acc", mode: Mode | None = None, min_delta: float = 0.0) -> None:
+        if patience < 1 or min_delta < 0:
+            raise ValueError("patience must be at least 1, and min_delta at least 0")
+        self.patience, self.metric, self.min_delta = patience, metric, min_delta
+        self._direction = direction(metric, mode)
+        self._best: float | None = None
+        self._stale_evaluations = 0
+
+    def attach(self, engine: Engine) -> None:
+        agree_on_stops(engine)
+        on_evaluation(engine, self._judge)
+
+    def _judge(self, engine: Engine, result: EvaluationResult) -> None:
+        if result.model != "model":
+            return
+        score = score_of(result.scores, self.metric)
+        if score is not None and (self._best is None or self._direction * (score - self._best) > self.min_delta):
+            self._best, self._stale_evaluations = score, 0
+            return
+        self._stale_evaluations += 1
+        if self._stale_evaluations >= self.patience:
+            request_stop(engine, f"early stopping, as {self.metric} has not improved in {self.patience} evaluations")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self._best, "stale_evaluations": self._stale_evaluations}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._best, self._stale_evaluations = state["best"], state["stale_evaluations"]

@@ -1,0 +1,109 @@
+"""Decide when to evaluate, and tell the other handlers the result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch import nn
+
+from .collective import adopt_main_buffers, bare_module
+from .events import EvaluationEvents, Trigger, TriggerSpec, at_epoch_end, on_step_end
+from .plain_values import plain
+from .run_state import EvaluationResult, run_state
+
+
+@contextmanager
+def evaluation_mode(module: nn.Module) -> Iterator[None]:
+    """Afterwards every layer is back in its own mode, so one that was held in evaluation mode stays there."""
+    modes = [(layer, layer.training) for layer in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for layer, was_training in modes:
+            layer.training = was_training
+
+
+class Evaluation:
+    """Evaluates the model and its averages by step, by epoch and at the end, but never twice at one step.
+
+    All ranks must run it. A run that a signal stops is not evaluated: its time is needed for saving.
+
+    Args:
+        evaluate: Takes a module in evaluation mode and returns its scores, or ``{set name: scores}``.
+        every_steps: ``every`` or ``[start, every]``.
+        every_epochs: The same, in epochs.
+        at_start: Also score the model before its first step.
+
+    Example:
+        >>> trainer = Engine(lambda engine, batch: None)
+        >>> def evaluate(module):
+        ...     print("step", trainer.state.iteration)
+        ...     return {"acc": 0.5}
+        >>> Evaluation(nn.Linear(1, 1), evaluate, every_steps=4, every_epochs=2).attach(trainer)
+        >>> _ = trainer.run(range(2), max_epochs=3)
+        step 4
+        step 6
+    """
+
+    stage = "evaluate"
+
+    def __init__(
+        self,
+        model: nn.Module,
+        evaluate: Callable[[nn.Module], Mapping[str, Any]],
+        every_steps: TriggerSpec = None,
+        every_epochs: TriggerSpec = 1,
+        at_start: bool = False,
+    ) -> None:
+        self._model, self._evaluate, self._at_start = bare_module(model), evaluate, at_start
+        self._by_step, self._by_epoch = Trigger.parse(every_steps), Trigger.parse(every_epochs)
+        self._evaluated_step = -1
+
+    def attach(self, engine: Engine) -> None:
+        run_state(engine).has_evaluation = True
+        engine.register_events(*EvaluationEvents)
+        # Not on STARTED, where the loggers that come after this handler have yet to open their files.
+        engine.add_event_handler(Events.EPOCH_STARTED, self._before_first_step)
+        on_step_end(engine, self._if_due)
+        engine.add_event_handler(Events.COMPLETED, self._at_end)
+
+    def _before_first_step(self, engine: Engine) -> None:
+        if self._at_start and engine.state.iteration == 0:
+            self._run(engine)
+
+    def _if_due(self, engine: Engine) -> None:
+        state = engine.state
+        if self._by_step.fires(state.iteration) or (at_epoch_end(engine) and self._by_epoch.fires(state.epoch)):
+            self._run(engine)
+
+    def _at_end(self, engine: Engine) -> None:
+        stop = run_state(engine).stop
+        if stop is None or stop.signal is None:
+            self._run(engine)
+
+    def _run(self, engine: Engine) -> None:
+        if engine.state.iteration == self._evaluated_step:
+            return
+        self._evaluated_step = engine.state.iteration
+        run = run_state(engine)
+        for name, module in {"model": self._model, **run.averages}.items():
+            started = time.perf_counter()
+            adopt_main_buffers(module)
+            with evaluation_mode(module):
+                scores = plain(self._evaluate(module))
+            has_sets = scores and all(isinstance(value, dict) for value in scores.values())
+            seconds = time.perf_counter() - started
+            run.evaluation = EvaluationResult(name, scores if has_sets else {"eval": scores}, seconds)
+            engine.fire_event(EvaluationEvents.SCORED)
+            engine.fire_event(EvaluationEvents.SELECTED)
+
+    def state_dict(self) -> dict[str, int]:
+        return {"evaluated_step": self._evaluated_step}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        self._evaluated_step = state["evaluated_step"]

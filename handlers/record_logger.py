@@ -1,0 +1,89 @@
+"""What all loggers share: which records there are, and when."""
+
+from __future__ import annotations
+
+import statistics
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch import Tensor
+
+from .collective import rank
+from .events import EvaluationEvents, at_epoch_end, on_evaluation, on_step_end
+from .plain_values import plain
+from .run_state import EvaluationResult, run_state, step_losses
+
+
+class RecordLogger:
+    """Calls ``write`` on rank 0: every ``every`` steps and after each epoch with the training values, and after each
+    evaluation with its scores. Losses are medians of the latest ``window`` steps, and stay on the device until then.
+
+    The split is ``train``, ``eval`` or an average's name, followed by ``/SET`` when there are several evaluation sets.
+    All ranks must run a logger, because the loss is averaged over them.
+    """
+
+    stage = "log"
+
+    def __init__(self, every: int = 50, window: int = 20) -> None:
+        if every < 1 or window < 1:
+            raise ValueError("every and window must be at least 1")
+        self.every = every
+        self._logged_step = -1
+        self._recent: defaultdict[str, deque[Tensor | float]] = defaultdict(lambda: deque(maxlen=window))
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._note_losses)
+        if rank() == 0:
+            engine.add_event_handler(Events.STARTED, self.open)
+            on_step_end(engine, self._log_training)
+            on_evaluation(engine, self._log_evaluation, EvaluationEvents.SELECTED)
+            engine.add_event_handler(Events.COMPLETED, lambda engine: self.close())
+
+    def open(self, engine: Engine) -> None:
+        """The run starts, at ``engine.state.iteration``."""
+
+    def write(self, engine: Engine, split: str, values: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """The run is over."""
+
+    def _note_losses(self, engine: Engine) -> None:
+        for name, loss in step_losses(engine).items():
+            self._recent[name].append(loss)
+
+    def _log_training(self, engine: Engine) -> None:
+        step = engine.state.iteration
+        if step == self._logged_step or not self._recent or (step % self.every and not at_epoch_end(engine)):
+            return
+        self._logged_step = step
+        values: dict[str, Any] = {name: _median(losses) for name, losses in self._floats().items()}
+        for gauge in run_state(engine).gauges:
+            values.update(gauge())
+        self.write(engine, "train", plain(values))
+
+    def _log_evaluation(self, engine: Engine, result: EvaluationResult) -> None:
+        self._log_training(engine)  # a step's training values come before its scores
+        split = "eval" if result.model == "model" else result.model
+        for name, scores in result.sets.items():
+            numbers = {key: value for key, value in plain(scores).items() if not isinstance(value, dict | list)}
+            self.write(engine, split if len(result.sets) == 1 else f"{split}/{name}", numbers)
+
+    def _floats(self) -> dict[str, list[float]]:
+        return {name: [float(loss) for loss in losses] for name, losses in self._recent.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"recent": self._floats(), "logged_step": self._logged_step}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._logged_step = state["logged_step"]
+        self._recent.clear()
+        for name, losses in state["recent"].items():
+            self._recent[name].extend(losses)
+
+
+def _median(losses: list[float]) -> float | None:
+    numbers = [loss for loss in losses if loss == loss]
+    return statistics.median(numbers) if numbers else None

@@ -1,0 +1,96 @@
+"""The little that handlers tell each other and the step. It lives in ``engine.state.run``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import torch
+from ignite.engine import Engine
+from torch import Tensor, nn
+
+from .collective import mean_of_ranks
+
+Scores = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    model: str
+    """``"model"`` for the live weights, or the name of an average, such as ``"ema"``."""
+    sets: dict[str, Scores]
+    seconds: float = 0.0
+
+    @property
+    def scores(self) -> Scores:
+        """The first set's, which select the best model."""
+        return next(iter(self.sets.values()))
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str
+    finished: bool = True
+    """False if running again should continue the run."""
+    signal: int | None = None
+
+
+@dataclass
+class RunState:
+    fires_step_events: bool = False
+    mid_accumulation: bool = False
+    """True after a step whose gradients wait for more batches. Saves and stops wait with them."""
+    skip_update: bool | Tensor = False
+    """Set through ``veto_update``."""
+    stop: Stop | None = None
+    has_evaluation: bool = False
+    evaluation: EvaluationResult | None = None
+    averages: dict[str, nn.Module] = field(default_factory=dict)
+    """Models to evaluate and save beside the live one."""
+    best: dict[str, Scores] = field(default_factory=dict)
+    gauges: list[Callable[[], Mapping[str, float]]] = field(default_factory=list)
+    """Values to log with the loss. They are called only when a line is logged, so they may wait for the device."""
+    losses: tuple[object, int, dict[str, Tensor]] = (None, -1, {})
+
+
+def run_state(engine: Engine) -> RunState:
+    attributes = vars(engine.state)
+    if "run" not in attributes:
+        attributes["run"] = RunState()
+    return attributes["run"]
+
+
+def veto_update(engine: Engine, condition: bool | Tensor = True) -> None:
+    """Skip the coming optimizer update. A boolean tensor stays on the device where the optimizer allows."""
+    run = run_state(engine)
+    run.skip_update = condition | run.skip_update
+
+
+def step_losses(engine: Engine) -> dict[str, Tensor]:
+    """The step's ``loss`` and any other scalars of its output, averaged over the ranks. All ranks must ask.
+
+    The output may be a number, a tensor, a mapping with a ``loss`` entry, or a tuple that holds one scalar.
+    """
+    run, output = run_state(engine), engine.state.output
+    if run.losses[0] is not output or run.losses[1] != engine.state.iteration:
+        scalars = _scalars_of(output)
+        if "loss" not in scalars:
+            raise TypeError("engine.state.output holds no loss: return it from the step, or a dict with a 'loss' entry")
+        run.losses = (output, engine.state.iteration, {name: mean_of_ranks(value) for name, value in scalars.items()})
+    return run.losses[2]
+
+
+def _scalars_of(output: Any) -> dict[str, Tensor]:
+    if isinstance(output, Mapping):
+        entries = [(name, value) for name, value in output.items() if name not in ("y", "y_pred")]
+    else:
+        entries = [("loss", value) for value in (output if isinstance(output, tuple | list) else [output])]
+    scalars = {}
+    for name, value in entries:
+        if isinstance(value, Real):
+            scalars[name] = torch.tensor(float(value), dtype=torch.float64)
+        elif isinstance(value, Tensor) and value.numel() == 1 and value.is_floating_point():
+            scalars[name] = value.detach().reshape(())
+    return scalars

@@ -1,0 +1,90 @@
+"""summary.json."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+
+from .atomic_file import write_text
+from .collective import rank
+from .events import EvaluationEvents, on_evaluation
+from .plain_values import plain
+from .run_state import EvaluationResult, run_state
+
+SUMMARY_VERSION = 1
+
+
+class RunSummary:
+    """Keeps ``summary.json`` current: the step, the last and the best scores, and where the time went.
+
+    Example:
+        >>> import tempfile
+        >>> trainer = Engine(lambda engine, batch: engine.state.metrics.update(acc=0.5))
+        >>> summary = RunSummary(tempfile.mkdtemp())
+        >>> summary.attach(trainer)
+        >>> _ = trainer.run(range(3))
+        >>> json.loads(summary.path.read_text())["last"]
+        {'acc': 0.5}
+    """
+
+    stage = "log"
+
+    def __init__(self, output_dir: str | Path) -> None:
+        self.path = Path(output_dir) / "summary.json"
+        self._last: dict[str, Any] = {}
+        self._seconds = {"data": 0.0, "step": 0.0, "evaluation": 0.0, "handlers": 0.0}
+        self._lap_started = 0.0
+
+    def attach(self, engine: Engine) -> None:
+        if rank() != 0:
+            return
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.GET_BATCH_STARTED, lambda engine: self._lap("handlers"))
+        engine.add_event_handler(Events.GET_BATCH_COMPLETED, lambda engine: self._lap("data"))
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda engine: self._lap("step"))
+        on_evaluation(engine, self._note, EvaluationEvents.SELECTED)
+        engine.add_event_handler(Events.COMPLETED, lambda engine: self._write(engine, has_ended=True))
+
+    def _start(self, engine: Engine) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._lap_started = time.perf_counter()
+
+    def _lap(self, activity: str) -> None:
+        now = time.perf_counter()
+        self._seconds[activity] += now - self._lap_started
+        self._lap_started = now
+
+    def _note(self, engine: Engine, result: EvaluationResult) -> None:
+        self._seconds["evaluation"] += result.seconds
+        self._lap_started += result.seconds
+        is_live = result.model == "model"
+        self._last["last" if is_live else result.model] = plain(result.scores)
+        if len(result.sets) > 1:
+            self._last["sets" if is_live else f"{result.model}_sets"] = plain(result.sets)
+        self._write(engine, has_ended=False)
+
+    def _write(self, engine: Engine, has_ended: bool) -> None:
+        run = run_state(engine)
+        summary = {
+            "format_version": SUMMARY_VERSION,
+            "global_step": engine.state.iteration,
+            "epoch": engine.state.epoch,
+            "finished": has_ended and (run.stop is None or run.stop.finished),
+            "last": None,
+            "best": None,
+            **self._last,
+            **{"best" if model == "model" else f"best_{model}": scores for model, scores in run.best.items()},
+            "seconds": {activity: round(seconds, 3) for activity, seconds in self._seconds.items()},
+        }
+        write_text(self.path, json.dumps(summary, indent=2) + "\n")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"last": self._last, "seconds": self._seconds}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._last, self._seconds = dict(state["last"]), dict(state["seconds"])

@@ -1,0 +1,173 @@
+"""Learning rates as functions of the step.
+
+A schedule is any callable ``(steps done, Span) -> rate``. The names and formulas are those of OpenOCR configs, so
+apart from ``OneCycleLR`` they differ from the classes of the same name in ``torch.optim.lr_scheduler``.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Span:
+    base_lr: float
+    steps_per_epoch: int
+    epochs: float
+
+    @property
+    def steps(self) -> float:
+        return self.steps_per_epoch * self.epochs
+
+
+Schedule = Callable[[int, Span], float]
+
+
+def _cosine(start: float, end: float, progress: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
+
+
+@dataclass(kw_only=True)
+class _Ramped:
+    """Rises linearly from 0 during the warm-up, then follows ``_decayed``."""
+
+    warmup_epoch: float = 0
+
+    def warmup_length(self, span: Span) -> float:
+        return self.warmup_epoch * span.steps_per_epoch
+
+    def __call__(self, step: int, span: Span) -> float:
+        warmup = self.warmup_length(span)
+        if step < warmup:
+            return span.base_lr * step / max(1, warmup)
+        return self._decayed(step, span, progress=(step - warmup) / max(1, span.steps - warmup))
+
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return span.base_lr
+
+
+@dataclass(kw_only=True)
+class ConstLR(_Ramped):
+    pass
+
+
+@dataclass(kw_only=True)
+class CosineAnnealingLR(_Ramped):
+    min_lr: float = 0.0
+
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return _cosine(span.base_lr, self.min_lr, progress)
+
+
+@dataclass(kw_only=True)
+class LinearLR(_Ramped):
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return span.base_lr * max(0, (span.steps - step) / max(1, span.steps - self.warmup_length(span)))
+
+
+@dataclass(kw_only=True)
+class PolynomialLR(_Ramped):
+    power: float = 1.0
+    lr_end: float = 1e-7
+
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return (span.base_lr - self.lr_end) * max(0, 1 - progress) ** self.power + self.lr_end
+
+
+@dataclass(kw_only=True)
+class _Stepped(_Ramped):
+    gamma: float = 0.1
+
+    def warmup_length(self, span: Span) -> float:
+        return self.warmup_epoch  # despite the name, these two schedules count it in batches
+
+
+@dataclass(kw_only=True)
+class StepLR(_Stepped):
+    step_size: float
+
+    def __post_init__(self) -> None:
+        if self.step_size <= 0:
+            raise ValueError("step_size must be above 0")
+
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return span.base_lr * self.gamma ** (step // (self.step_size * span.steps_per_epoch))
+
+
+@dataclass(kw_only=True)
+class MultiStepLR(_Stepped):
+    milestones: Sequence[float]
+
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return span.base_lr * self.gamma ** sum(epoch * span.steps_per_epoch <= step for epoch in self.milestones)
+
+
+@dataclass(kw_only=True)
+class OneCycleLR:
+    warmup_epoch: float = 1.0
+    cycle_momentum: bool = True
+
+    def warmup_length(self, span: Span) -> float:
+        return self.warmup_epoch * span.steps_per_epoch
+
+    def __call__(self, step: int, span: Span) -> float:
+        return self._cycle(step, span, span.base_lr / 25, span.base_lr, span.base_lr / 250_000)
+
+    def momentum(self, step: int, span: Span) -> float | None:
+        return self._cycle(step, span, 0.95, 0.85, 0.95) if self.cycle_momentum else None
+
+    def _cycle(self, step: int, span: Span, start: float, peak: float, end: float) -> float:
+        if self.warmup_epoch > span.epochs:
+            raise ValueError(f"warmup_epoch is {self.warmup_epoch}, but the run has {span.epochs} epochs; lower it")
+        peak_step = self.warmup_length(span) - 1
+        if step <= peak_step:
+            return _cosine(start, peak, step / peak_step) if peak_step else peak
+        return _cosine(peak, end, (step - peak_step) / (span.steps - 1 - peak_step))
+
+
+@dataclass(kw_only=True)
+class WarmupCosineLR:
+    warmup_steps: int = 0
+    eta_min: float = 0.0
+
+    def warmup_length(self, span: Span) -> float:
+        return self.warmup_steps
+
+    def __call__(self, step: int, span: Span) -> float:
+        if step < self.warmup_steps:
+            return span.base_lr * (1e-7 + (1 - 1e-7) * step / self.warmup_steps)
+        return _cosine(span.base_lr, self.eta_min, (step - self.warmup_steps) / max(1, span.steps - self.warmup_steps))
+
+
+@dataclass(kw_only=True)
+class CdistNetLR:
+    n_warmup_steps: int = 10000
+    step2_epoch: float = 7
+
+    def warmup_length(self, span: Span) -> float:
+        return self.n_warmup_steps
+
+    def __call__(self, step: int, span: Span) -> float:
+        if step >= self.step2_epoch * span.steps_per_epoch:
+            return 1e-5
+        return span.base_lr * min(step**-0.5, step * max(1, self.n_warmup_steps) ** -1.5) if step else 0.0
+
+
+def warmup_length(schedule: Schedule, span: Span) -> float:
+    """In steps; 0 for a schedule that does not tell."""
+    return schedule.warmup_length(span) if hasattr(schedule, "warmup_length") else 0
+
+
+SCHEDULES = (
+    CdistNetLR,
+    ConstLR,
+    CosineAnnealingLR,
+    LinearLR,
+    MultiStepLR,
+    OneCycleLR,
+    PolynomialLR,
+    StepLR,
+    WarmupCosineLR,
+)

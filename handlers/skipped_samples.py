@@ -1,0 +1,68 @@
+"""Account for files that turn out unreadable in mid-run."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+
+from .atomic_file import write_text
+from .collective import gather, on_any_rank, rank
+from .errors import DataError
+
+logger = logging.getLogger(__name__)
+
+
+class SkippedSamples:
+    """Names each sample that the loader passed over, lists them in ``skipped.jsonl``, and raises past ``budget``.
+
+    A batch reports them as ``batch["skipped"]``, a mapping from sample to reason. All ranks must run it.
+
+    Example:
+        >>> import tempfile
+        >>> trainer = Engine(lambda engine, batch: None)
+        >>> skipped = SkippedSamples(tempfile.mkdtemp(), budget=10)
+        >>> skipped.attach(trainer)
+        >>> _ = trainer.run([{"skipped": {"a.jpg": "the file is empty"}}])
+        >>> print(skipped.path.read_text(), end="")
+        {"sample": "a.jpg", "reason": "the file is empty"}
+    """
+
+    stage = "prepare"
+
+    def __init__(self, output_dir: str | Path, budget: int = 10) -> None:
+        self.path, self.budget = Path(output_dir) / "skipped.jsonl", budget
+        self._reasons: dict[str, str] = {}
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_STARTED, self._note)
+
+    def _note(self, engine: Engine) -> None:
+        batch = engine.state.batch
+        reported = batch.get("skipped", {}) if isinstance(batch, Mapping) else {}
+        new = {sample: reason for sample, reason in reported.items() if sample not in self._reasons}
+        if not on_any_rank(bool(new)):
+            return
+        for found in gather(new):
+            for sample, reason in found.items():
+                logger.warning("Passing over %s: %s.", sample, reason)
+            self._reasons.update(found)
+        if rank() == 0:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            records = ({"sample": sample, "reason": reason} for sample, reason in self._reasons.items())
+            write_text(self.path, "".join(json.dumps(record) + "\n" for record in records))
+        if len(self._reasons) > self.budget:
+            raise DataError(
+                f"{len(self._reasons)} training images are unreadable, more than the budget of {self.budget}; "
+                f"{self.path} lists them. Mend them, or raise the budget (Global.max_lost_share in a config)."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"reasons": self._reasons}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._reasons = dict(state["reasons"])
