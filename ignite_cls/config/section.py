@@ -1,0 +1,90 @@
+"""A config mapping that remembers where each key was written."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from ..errors import UserError
+
+
+class Section(dict[str, Any]):
+    """A dict whose errors name the file, the line and the dotted key.
+
+    A section that is not ``trusted`` came out of a model file, and may not name code to import.
+    """
+
+    def __init__(self, path: str = "", origin: str = "config", trusted: bool = True) -> None:
+        super().__init__()
+        self.path, self.origin, self.trusted = path, origin, trusted
+        self.origins: dict[str, str] = {}
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any], origin: str = "config", path: str = "", trusted: bool = True) -> Section:
+        section = cls(path, origin, trusted)
+        for key, value in data.items():
+            section.put(str(key), value)
+        return section
+
+    def put(self, key: str, value: Any, origin: str | None = None) -> None:
+        """Set a key, turning the mappings within the value into sections."""
+
+        def adopt(item: Any) -> Any:
+            if isinstance(item, Section):
+                return item.copy()
+            if isinstance(item, Mapping):
+                return Section.of(item, self.origins.get(key, self.origin), self.key_path(key), self.trusted)
+            if isinstance(item, list | tuple):
+                return [adopt(element) for element in item]
+            return str(item) if isinstance(item, PurePath) else item
+
+        if origin:
+            self.origins[key] = origin
+        self[key] = adopt(value)
+
+    def copy(self) -> Section:
+        """A deep copy."""
+        twin = Section(self.path, self.origin, self.trusted)
+        for key, value in self.items():
+            twin.put(key, value, self.origins.get(key))
+        return twin
+
+    def without(self, *keys: str) -> Section:
+        twin = self.copy()
+        for key in keys:
+            twin.pop(key, None)
+        return twin
+
+    def child(self, key: str) -> Section:
+        """The mapping under the key; an absent or empty value becomes an empty one."""
+        if self.get(key) is None:
+            self.put(key, {})
+        if not isinstance(self[key], Section):
+            raise self.error(f"expected a mapping such as {{name: ...}}, not {self[key]!r}.", key)
+        return self[key]
+
+    def key_path(self, key: str) -> str:
+        return f"{self.path}.{key}" if self.path else key
+
+    def locate(self, key: str | None = None) -> str:
+        path = self.key_path(key) if key else self.path
+        origin = self.origins.get(key or "", self.origin)
+        return f"{origin}: {path}" if path else origin
+
+    def error(self, message: str, key: str | None = None) -> UserError:
+        return UserError(f"{self.locate(key)}: {message}")
+
+
+def to_plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: to_plain(item) for key, item in value.items()}
+    return [to_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def flatten(value: Any, path: str = "") -> dict[str, Any]:
+    """``{dotted key: value}`` for every leaf."""
+    if not isinstance(value, Mapping) or not value:
+        return {path: to_plain(value)}
+    prefix = f"{path}." if path else ""
+    return {key: leaf for name, item in value.items() for key, leaf in flatten(item, f"{prefix}{name}").items()}

@@ -1,0 +1,33 @@
+"""Settings of the whole process. Commands apply them; importing the package never does."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _PR_SET_PDEATHSIG = -1, -3, 1
+
+
+def tune_process() -> None:
+    """Call before torch is imported, since OpenMP reads its environment only once."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # By default idle OpenMP threads spin for so long that one other busy process slows training forty-fold.
+        # A short spin still bridges the gaps between a step's kernels.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or each rank advises against find_unused_parameters
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # glibc would hand each freed activation back to the kernel, and fault its pages in again the next step.
+        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+        libc.mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
+
+
+def die_with_parent() -> None:
+    """Leave no process behind when the one that started it is killed."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
