@@ -1,0 +1,1 @@
+"""From files to batches: readers, sources, transforms, the order of samples, and loaders."""

@@ -1,0 +1,161 @@
+"""From a stored image to the model's input. Evaluation, prediction and export all go through this one path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..config.components import construct
+from ..config.schema import operations_of
+from ..config.section import Section, to_plain
+from ..randomness import seed_all
+from .images import Picture, Stored, as_array, stored_size
+from .transforms.batched import AlternatingFlip, BatchOperation, Draws
+from .transforms.catalogue import Operation, as_batch_operation, build_operation, size_after
+from .transforms.decoders import in_mode
+from .transforms.text_resize import RatioResize, Span, TextResize
+
+
+@dataclass
+class Normalize:
+    mean: Sequence[float] = (0.5,)
+    std: Sequence[float] = (0.5,)
+    ignored_options = ("inplace",)
+
+
+@dataclass
+class Pixels:
+    """A batch of uint8 images, [N, H, W, C]."""
+
+    images: Tensor
+    spans: Tensor | None = None
+    """[N, 2]: the columns of each image that are not padding."""
+
+    @classmethod
+    def stack(cls, loaded: Sequence[tuple[np.ndarray, Span]]) -> Pixels:
+        """Images of one height. Narrower ones are padded on the right."""
+        height, _, channels = loaded[0][0].shape
+        width = max(pixels.shape[1] for pixels, _ in loaded)
+        images = np.zeros((len(loaded), height, width, channels), np.uint8)
+        for row, (pixels, _) in zip(images, loaded, strict=True):
+            row[:, : pixels.shape[1]] = pixels
+        spans = [span for _, span in loaded]
+        return cls(torch.from_numpy(images), torch.tensor(spans) if set(spans) != {(0, width)} else None)
+
+
+def group_by_shape(loaded: Sequence[tuple[np.ndarray, Span]]) -> list[list[int]]:
+    """Positions of the images of each shape. Padding them to one would make an answer depend on its neighbours."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for position, (pixels, _) in enumerate(loaded):
+        groups.setdefault(pixels.shape, []).append(position)
+    return list(groups.values())
+
+
+@dataclass
+class Pipeline:
+    """A decoder, operations on single images, operations on the batch, and normalisation, in that order.
+
+    ``operations`` is complete, as a task plans it: it begins with a decoder and includes ``Normalize``.
+    """
+
+    operations: list[Operation]
+    channels: int
+    _scales: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        split = [name for name, _ in self.operations].index("Normalize")
+        self._built = [(name, build_operation(name, options)) for name, options in self.operations[:split]]
+        self.decoder = self._built.pop(0)[1]
+        self.normalize = construct(Normalize, self.operations[split][1])
+        if {len(self.normalize.mean), len(self.normalize.std)} - {1, self.channels} or min(self.normalize.std) <= 0:
+            raise self.operations[split][1].error(f"mean and std need 1 or {self.channels} numbers, with std above 0.")
+        self._after_normalize = [build_operation(*operation) for operation in self.operations[split + 1 :]]
+        self.text_resize = next((op for _, op in self._built if isinstance(op, TextResize)), None)
+        self.sample_operations = [op for _, op in self._built]
+        self._batch_operations: list[BatchOperation] = []
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any], origin: str, trusted: bool) -> Pipeline:
+        section = Section.of(description, origin, "preprocessing", trusted)
+        return cls(list(operations_of(section)), section["channels"])
+
+    def describe(self) -> dict[str, Any]:
+        return {"channels": self.channels, "transforms": [{name: to_plain(opts)} for name, opts in self.operations]}
+
+    def specialise(self, decoded_size: tuple[int, int] | None, for_training: bool) -> None:
+        """Drop what changes nothing at this size and, for training, move what can go there to the batch."""
+        steps, size = [], decoded_size
+        for name, operation in self._built:
+            new_size = size_after(name, operation, size)
+            if not (name in ("Resize", "CenterCrop") and size is not None and new_size == size):
+                steps.append((operation, as_batch_operation(name, operation, size) if for_training else None))
+            size = new_size
+        self._batch_operations = []
+        while steps and (for_batch := steps[-1][1]):
+            self._batch_operations.insert(0, for_batch)
+            steps.pop()
+        self.sample_operations = [operation for operation, _ in steps]
+        if any(isinstance(operation, AlternatingFlip) for operation in self.sample_operations):
+            options = next(options for name, options in self.operations if name == "AlternatingFlip")
+            raise options.error("it must be the last training transform before Normalize. Move it there.")
+
+    def load(self, stored: Stored) -> tuple[np.ndarray, Span]:
+        """Raises ``UnreadableImage``."""
+        return self.transform(self.decoder(stored), self.bucket_size_of(stored))
+
+    def bucket_size_of(self, stored: Stored) -> tuple[int, int] | None:
+        return stored_size(stored) if isinstance(self.text_resize, RatioResize) else None
+
+    def transform(
+        self, picture: Picture, size_as_stored: tuple[int, int] | None = None, first: Sequence[Callable[..., Any]] = ()
+    ) -> tuple[np.ndarray, Span]:
+        span = None
+        for operation in (*first, *self.sample_operations):
+            if operation is self.text_resize:
+                picture, span = operation(picture, size_as_stored)
+            else:
+                picture = operation(picture)
+        pixels = self.with_channels(picture)
+        return pixels, span or (0, pixels.shape[1])
+
+    def with_channels(self, picture: Picture) -> np.ndarray:
+        return np.atleast_3d(as_array(in_mode(picture, "Gray" if self.channels == 1 else "RGB")))
+
+    def to_inputs(self, pixels: Pixels, device: torch.device, draws: Draws | None = None) -> Tensor:
+        """Float32 [N, C, H, W], channels last in memory."""
+        images = pixels.images.to(device, non_blocking=True)
+        for index, operation in enumerate(self._batch_operations if draws else ()):
+            assert draws is not None
+            images = operation(images, Draws(draws.seeds, draws.ids, draws.epoch, index))
+        scale, shift = self._scale_and_shift(device, images.shape[2])
+        # Whole rows at a time: broadcasting over three channels would defeat the CPU's vector units.
+        inputs = torch.addcmul(shift, images.flatten(2).float(), scale).view(images.shape)
+        if pixels.spans is not None:
+            spans, columns = pixels.spans.to(device, non_blocking=True), torch.arange(images.shape[2], device=device)
+            inputs.mul_(((columns >= spans[:, :1]) & (columns < spans[:, 1:]))[:, None, :, None])
+        inputs = inputs.permute(0, 3, 1, 2)
+        for index in range(len(inputs) if self._after_normalize else 0):
+            if draws:
+                seed_all(int(draws.seeds[index]) // 2, device)
+            for operation in self._after_normalize:
+                inputs[index] = operation(inputs[index])
+        return inputs
+
+    def _scale_and_shift(self, device: torch.device, width: int) -> tuple[Tensor, Tensor]:
+        if device not in self._scales:
+            mean, std = (
+                torch.tensor(v, dtype=torch.float64).expand(self.channels) for v in vars(self.normalize).values()
+            )
+            self._scales[device] = (1 / (255 * std)).float().to(device), (-mean / std).float().to(device)
+        scale, shift = self._scales[device]
+        return scale.repeat(width), shift.repeat(width)
+
+    def to_pictures(self, inputs: Tensor) -> np.ndarray:
+        """Undo the normalisation: what the network sees, as uint8 [N, H, W, C]."""
+        scale, shift = self._scale_and_shift(inputs.device, 1)
+        return ((inputs.permute(0, 2, 3, 1) - shift) / scale).round().clamp(0, 255).byte().cpu().numpy()

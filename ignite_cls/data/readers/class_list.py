@@ -1,0 +1,86 @@
+"""Class lists: a name a line in index order, or names with their indices."""
+
+from __future__ import annotations
+
+import csv
+import logging
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from ...errors import UserError
+from ...text_files import read_lines
+from .label_file import column_key
+
+logger = logging.getLogger(__name__)
+
+_HEADINGS = {"class", "classes", "classname", "classnames", "name", "names", "label", "labels", "category"}
+_NAME_THEN_INDEX = re.compile(r'(?P<name>.*?\S)(?P<gap>\s*[\t,;:|]\s*|\s+)"?(?P<index>\d+)"?')
+_INDEX_THEN_NAME = re.compile(r'"?(?P<index>\d+)"?(?P<gap>\s*[\t,;:|]\s*|\s+)(?P<name>.+)')
+
+
+@dataclass(frozen=True)
+class ClassList:
+    names: list[str]
+    first_index: int = 0
+    """The number by which label files refer to the first class."""
+
+
+def class_name(text: str) -> str:
+    """One spelling for a name that macOS stores decomposed, or that a spreadsheet padded."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def read_class_list(path: str, encoding: str | None = None) -> ClassList:
+    lines = enumerate(read_lines(path, encoding, "The class list"), 1)
+    rows = [(number, row) for number, line in lines if (row := line.strip(" \t,;|\ufeff\xa0\x1a")).strip('",;')]
+    if not rows:
+        raise UserError(f"{path} lists no classes. Write one class name a line.")
+    for skipped in range(min(4, len(rows))):
+        for pattern in (_NAME_THEN_INDEX, _INDEX_THEN_NAME):
+            if not any(pattern.fullmatch(row) for _, row in rows[:skipped]):
+                if indexed := _indexed(path, rows[skipped:], pattern):
+                    _note_headers(path, rows[:skipped])
+                    return indexed
+    skipped = next((k + 1 for k, (_, row) in enumerate(rows[:3]) if column_key(row) in _HEADINGS), 0)
+    if skipped > 1 and rows[skipped - 1][0] == skipped:  # no blank line above it: a class that happens to be 'label'
+        skipped = 0
+    _note_headers(path, rows[:skipped])
+    return ClassList(_distinct(path, [(number, _unquoted(row)) for number, row in rows[skipped:]]))
+
+
+def _indexed(path: str, rows: list[tuple[int, str]], pattern: re.Pattern[str]) -> ClassList | None:
+    matches = [found for _, row in rows if (found := pattern.fullmatch(row))]
+    if len(matches) < max(2, len(rows)):
+        return None
+    entries = sorted(
+        (int(m["index"]), number, _unquoted(m["name"])) for (number, _), m in zip(rows, matches, strict=True)
+    )
+    first = min(entries[0][0], 1)
+    wrong = next((entry for position, entry in enumerate(entries, first) if entry[0] != position), None)
+    # After a mere space a number may be part of the name: 'Boeing 747', or 'grade 1' and 'grade 2'.
+    may_be_names = all(found["gap"] == " " for found in matches)
+    if may_be_names and ((wrong and entries[0][0] > 0) or len({name for _, _, name in entries}) < len(entries)):
+        return None
+    if wrong:
+        raise UserError(f"{path}:{wrong[1]}: index {wrong[0]} repeats or leaves a gap. Number the classes 0, 1, 2...")
+    return ClassList(_distinct(path, [(number, name) for _, number, name in entries]), first)
+
+
+def _unquoted(field: str) -> str:
+    is_quoted = len(field) > 1 and field[0] == field[-1] == '"'
+    return class_name(",".join(next(csv.reader([field]))) if is_quoted else field)
+
+
+def _distinct(path: str, entries: list[tuple[int, str]]) -> list[str]:
+    lines: dict[str, int] = {}
+    for number, name in entries:
+        if name in lines:
+            raise UserError(f"{path}:{number}: '{name}' is also on line {lines[name]}. Give each class its own name.")
+        lines[name] = number
+    return list(lines)
+
+
+def _note_headers(path: str, rows: list[tuple[int, str]]) -> None:
+    for number, row in rows:
+        logger.info("%s:%d: skipping %r, which is a header or a title.", path, number, row[:80])

@@ -1,0 +1,43 @@
+"""Find the images in a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...errors import UserError
+from ..images import IMAGE_SUFFIXES
+
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
+
+
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [Path(entry.path) for entry in _entries(folder) if entry.is_dir()]
+
+
+def walk_files(folder: Path, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Every file below the folder, in name order. Links are followed, except back to a folder above."""
+    real = os.path.realpath(folder)
+    if real not in ancestors:
+        for entry in _entries(folder):
+            if os.path.isdir(entry.path):
+                yield from walk_files(Path(entry.path), ancestors | {real})
+            else:
+                yield entry.path
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted((entry for entry in entries if not is_litter(entry.name)), key=lambda entry: entry.name)
+    except OSError as error:
+        raise UserError(f"The folder {folder} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,125 @@
+"""Count what is usable before the first step, without decoding, and say why the rest is not."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..config.section import Section
+from ..findings import Findings
+from .images import UnreadableImage
+from .samples import Samples
+from .sources.base import MissingImage, Source
+
+logger = logging.getLogger(__name__)
+
+_EXAMPLES = 3
+_WITHOUT_A_SAMPLE = ("malformed", "missing_image", "unreadable_image")
+
+
+@dataclass(frozen=True)
+class Rejection:
+    code: str
+    reason: str
+    """The same for all samples of this code."""
+    detail: str
+    fix: str
+    need: int = 0
+    """Of several fixes for one code, the one with the greatest need covers them all."""
+
+
+Judge = Callable[[Source, int, str], Rejection | None]
+
+
+@dataclass
+class Screened:
+    samples: Samples
+    read: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    worst: dict[str, Rejection] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """What an evaluation will have to report as skipped."""
+    label_digest: str = ""
+    file_digest: str = ""
+
+    def note(self, where: str, rejection: Rejection) -> None:
+        self.counts[rejection.code] += 1
+        if self.counts[rejection.code] <= _EXAMPLES:
+            self.examples.setdefault(rejection.code, []).append(f"{where}: {rejection.detail}")
+        if rejection.code not in self.worst or rejection.need > self.worst[rejection.code].need:
+            self.worst[rejection.code] = rejection
+
+
+def screen(samples: Samples, judge: Judge, is_training: bool) -> Screened:
+    """Training keeps the usable samples. Evaluation keeps all that have an image, since each must be counted."""
+    result = Screened(samples)
+    for part in samples.parts:
+        for where, fault in part.source.malformed:
+            fix = "Correct or delete them."
+            result.note(where, Rejection("malformed", "are not an image with a label", fault, fix))
+            if not is_training:
+                result.skipped[where] = fault
+    result.read = len(samples) + result.counts.total()
+    is_usable = np.ones(len(samples), bool)
+    labels, files = hashlib.blake2b(digest_size=8), hashlib.blake2b(digest_size=8)
+    for sample, (source, row) in enumerate(samples):
+        label = source.label(row)
+        try:
+            files.update(b"%d," % source.byte_count(row))
+            rejection = judge(source, row, label)
+        except MissingImage as fault:
+            fix = "Correct data_dir or the names; the path shown is the two joined."
+            rejection = Rejection("missing_image", "have no image", str(fault), fix)
+        except UnreadableImage as fault:
+            rejection = Rejection("unreadable_image", "are unreadable", str(fault), "Replace or remove the files.")
+        if rejection:
+            result.note(source.where(row), rejection)
+        if rejection and (is_training or rejection.code in _WITHOUT_A_SAMPLE):
+            is_usable[sample] = False
+            if not is_training:
+                result.skipped[source.where(row)] = rejection.detail
+        else:
+            labels.update(f"{source.key(row)}\0{label}\0".encode(errors="surrogatepass"))
+    result.label_digest, result.file_digest = labels.hexdigest(), files.hexdigest()
+    if not is_usable.all():
+        result.samples = samples.keeping(is_usable)
+    return result
+
+
+def report_losses(
+    name: str, screened: Screened, dataset: Section, max_lost_share: float, is_training: bool, findings: Findings
+) -> None:
+    """A training sample is lost for any reason; an evaluation sample only for want of an image."""
+    counts = screened.counts
+    lost_codes = [code for code in counts if is_training or code in _WITHOUT_A_SAMPLE]
+    lost = sum(counts[code] for code in lost_codes)
+    logger.info("%s: %s samples read, %s usable.", name, f"{screened.read:,}", f"{screened.read - lost:,}")
+    if not screened.read:
+        titles = ", ".join(part.source.title for part in screened.samples.parts) or "it"
+        findings.error(
+            "empty_dataset", f"{dataset.locate()}: {name} is empty: {titles} holds no samples. Point it at your data."
+        )
+        return
+    is_too_many = lost == screened.read or lost > max_lost_share * screened.read
+    for code, count in counts.items():
+        rejection = screened.worst[code]
+        fate = "they are left out" if code in lost_codes else "they still count, as errors against their raw labels"
+        examples = "".join(f"\n  {example}" for example in screened.examples[code])
+        message = (
+            f"{name}: {count:,} of {screened.read:,} samples {rejection.reason}; {fate}. {rejection.fix}{examples}"
+        )
+        (findings.error if is_too_many and code in lost_codes else findings.warn)(code, message)
+    if is_too_many:
+        verdict = f"no sample of {name} is usable. Mend the above."
+        if lost < screened.read:
+            verdict = (
+                f"{lost / screened.read:.0%} of {name} is lost, more than Global.max_lost_share ({max_lost_share:g}) "
+                "allows. Mend the above, or raise that."
+            )
+        findings.error("too_many_lost", f"{dataset.locate()}: {verdict}")

@@ -1,0 +1,1 @@
+"""Rendered text: which strings, in which fonts, and how they are made to look."""

@@ -1,0 +1,1 @@
+"""The operations that a dataset's ``transforms`` can list. All work on uint8 pixels."""

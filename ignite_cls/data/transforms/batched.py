@@ -1,0 +1,91 @@
+"""Augmentation of a whole uint8 batch [N, H, W, C] at once, on any device, with its own draw for each sample.
+
+The draws are hashes of the samples' seeds, so they do not depend on the batch size or on the number of ranks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...randomness import mix
+
+
+@dataclass(frozen=True)
+class Draws:
+    seeds: np.ndarray
+    ids: np.ndarray
+    epoch: int
+    operation: int
+
+    def uniform(self, stream: int = 0) -> np.ndarray:
+        return mix(self.seeds, 8 * self.operation + stream) / 2.0**63
+
+
+BatchOperation = Callable[[Tensor, Draws], Tensor]
+
+
+def _flip_rows(images: Tensor, chosen: np.ndarray, axis: int) -> Tensor:
+    rows = torch.from_numpy(np.flatnonzero(chosen)).to(images.device, non_blocking=True)
+    return images.index_copy(0, rows, images.index_select(0, rows).flip(axis))
+
+
+@dataclass
+class Flip:
+    axis: int
+    p: float
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return _flip_rows(images, draws.uniform() < self.p, self.axis)
+
+
+class AlternatingFlip:
+    """Mirrors each image in every other epoch, so that two epochs show both of its versions (Jordan, 2024)."""
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        return _flip_rows(images, (mix(draws.ids, 0) + draws.epoch) % 2 == 1, 2)
+
+
+@dataclass
+class Crop:
+    size: tuple[int, int]
+    padding: int
+    padding_mode: str
+    fill: int
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        count, height, width, channels = images.shape
+        rows, columns = self._sources(height, 0, draws), self._sources(width, 1, draws)
+        sources = (np.arange(count)[:, None, None] * height + rows[:, :, None]) * width + columns[:, None, :]
+        pixels = images.reshape(-1, channels)
+        if self.padding_mode == "constant":
+            sources[(rows < 0)[:, :, None] | (columns < 0)[:, None, :]] = len(pixels)
+            pixels = torch.cat([pixels, pixels.new_full((1, channels), self.fill)])
+        index = torch.from_numpy(sources.reshape(-1)).to(images.device, non_blocking=True)
+        return pixels.index_select(0, index).view(count, *self.size, channels)
+
+    def _sources(self, length: int, axis: int, draws: Draws) -> np.ndarray:
+        """For each sample, where along one axis its output pixels come from; -1 stands for the fill."""
+        options: dict[str, Any] = {"constant_values": -1} if self.padding_mode == "constant" else {}
+        padded = np.pad(np.arange(length), self.padding, self.padding_mode, **options)  # type: ignore[call-overload]
+        starts = (draws.uniform(axis) * (len(padded) - self.size[axis] + 1)).astype(np.int64)
+        return padded[starts[:, None] + np.arange(self.size[axis])]
+
+
+@dataclass
+class Resize:
+    size: tuple[int, int]
+    mode: str
+
+    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
+        planes = images.permute(0, 3, 1, 2)
+        if not planes.is_cuda:
+            return F.interpolate(planes, self.size, mode=self.mode, antialias=True).permute(0, 2, 3, 1)
+        resized = F.interpolate(planes.float(), self.size, mode=self.mode, antialias=True)  # CUDA has no uint8 kernel
+        return resized.round_().clamp_(0, 255).byte().permute(0, 2, 3, 1)

@@ -1,0 +1,104 @@
+"""Transforms by name: ours, then torchvision's v2, then an import path."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...config.components import construct, find, is_import_path
+from ...config.schema import operations_in
+from ...config.section import Section
+from ..images import Picture, as_array, as_pil
+from . import batched, decoders, parseq, photo, scene, text_resize
+
+Operation = tuple[str, Section]
+
+DECODERS = {op.__name__: op for op in (decoders.Decode, decoders.DecodeImagePIL, decoders.DecodeImage)}
+TEXT_RESIZES = {
+    op.__name__: op
+    for op in (text_resize.RecTVResize, text_resize.SVTRResize, text_resize.RecDynamicResize, text_resize.RatioResize)
+}
+_OURS: dict[str, Any] = {
+    **DECODERS,
+    **TEXT_RESIZES,
+    **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, scene.SceneAug, batched.AlternatingFlip)},
+    **dict.fromkeys(("PARSeqAug", "PARSeqAugPIL"), parseq.PARSeqAug),
+}
+LABEL_OPERATIONS = ("CTCLabelEncode", "ARLabelEncode", "GTCLabelEncode")
+IMPLICIT = (*LABEL_OPERATIONS, "KeepKeys", "ToTensor", "ToImage", "ToDtype", "PILToTensor", "ConvertImageDtype")
+"""Accepted in the list, but done by the task or when the batch is made."""
+DETERMINISTIC = (*DECODERS, *TEXT_RESIZES, "Resize", "CenterCrop", "Pad", "Grayscale", "Normalize")
+
+_NEED_TENSORS = ("RandomErasing", "GaussianNoise")
+
+
+@dataclass
+class Foreign:
+    """An operation from torchvision or from the user, given the kind of image that it expects."""
+
+    operation: Callable[[Any], Any]
+    needs_tensor: bool = False
+
+    def __call__(self, image: Picture | torch.Tensor) -> Any:
+        if isinstance(image, torch.Tensor) and image.is_floating_point():  # it stands after Normalize
+            return self.operation(image)
+        if self.needs_tensor:
+            return as_array(self.operation(torch.tensor(np.atleast_3d(as_array(image))).permute(2, 0, 1)))
+        result = self.operation(as_pil(image))
+        return as_array(result) if isinstance(result, torch.Tensor | np.ndarray) else result
+
+
+def build_operation(name: str, options: Section) -> Any:
+    if name in _OURS:
+        return construct(_OURS[name], options, ignored=())
+    if is_import_path(name):
+        factory = find(options, {}, "transform", name=name)
+        is_the_operation = inspect.isfunction(factory) and not options
+        return Foreign(factory if is_the_operation else construct(factory, options, ignored=()))
+    from torchvision.transforms import InterpolationMode, v2
+
+    known = {
+        key: value for key, value in vars(v2).items() if inspect.isclass(value) and issubclass(value, v2.Transform)
+    }
+    if name in ("MixUp", "CutMix"):
+        raise options.error("mixing needs the labels too. Use the handler: Handlers: {mixup: {alpha: 0.2}}.")
+    factory = find(options, known | _OURS | dict.fromkeys(IMPLICIT), "transform", name=name)
+    provided: dict[str, Any] = {}
+    if "transforms" in options:
+        provided["transforms"] = [build_operation(*inner) for inner in operations_in(options, "transforms")]
+    if isinstance(options.get("interpolation"), str):
+        modes = {mode.value: mode for mode in InterpolationMode}
+        provided["interpolation"] = find(options, modes, "interpolation", name=options["interpolation"].lower())
+    return Foreign(construct(factory, options, provided, ignored=tuple(provided)), name in _NEED_TENSORS)
+
+
+def as_batch_operation(name: str, operation: Any, size: tuple[int, int] | None) -> batched.BatchOperation | None:
+    """The same operation for a whole batch, if there is one. ``size`` is that of all its inputs, where known."""
+    if isinstance(operation, batched.AlternatingFlip):
+        return operation
+    inner = getattr(operation, "operation", None)
+    if name in ("RandomHorizontalFlip", "RandomVerticalFlip"):
+        return batched.Flip(2 if "Horizontal" in name else 1, inner.p)  # type: ignore[union-attr]
+    output = size_after(name, operation, size)
+    if size is None or output is None or inner is None:
+        return None
+    if name == "Resize" and inner.interpolation.value in ("bilinear", "bicubic"):
+        return batched.Resize(output, inner.interpolation.value)
+    if name == "RandomCrop" and isinstance(inner.fill, int) and len(padding := set(inner.padding or [0])) == 1:
+        pad = padding.pop()
+        if all(wanted <= available + 2 * pad for wanted, available in zip(output, size, strict=True)):
+            return batched.Crop(output, pad, inner.padding_mode, inner.fill)
+    return None
+
+
+def size_after(name: str, operation: Any, size: tuple[int, int] | None) -> tuple[int, int] | None:
+    if name in ("Resize", "RandomCrop", "CenterCrop"):
+        wanted = operation.operation.size
+        is_square = size is not None and size[0] == size[1]
+        return photo.height_and_width(wanted) if wanted and (len(wanted) == 2 or is_square) else None
+    return size if name.endswith("Flip") or getattr(operation, "keeps_size", False) else None
