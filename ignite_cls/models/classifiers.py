@@ -1,0 +1,116 @@
+"""Classifiers by name: ``small_cnn``, ``torchvision:NAME``, ``timm:NAME`` or an import path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..config.components import construct, find
+from ..config.section import Section, to_plain
+from ..errors import import_extra, suggest
+from .small_cnn import SmallCNN
+
+_OWN_KEYS = ("name", "pretrained", "input_size", "num_classes", "in_channels", "model_type", "algorithm")
+_WITH_AUXILIARY_HEADS = ("inception_v3", "googlenet")
+
+
+@dataclass(frozen=True)
+class InputDefaults:
+    """How a model expects its images, where the config does not say."""
+
+    size: int = 224
+    crop_share: float = 0.875
+    interpolation: str = "bilinear"
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
+    """With fresh weights."""
+    library, _, name = str(architecture["name"]).partition(":")
+    options, channels = architecture.without(*_OWN_KEYS), architecture.get("in_channels", 3)
+    if channels not in (1, 3) or (channels == 1 and library == "torchvision"):
+        raise architecture.error("must be 3, or 1 for a model that is not torchvision's.", "in_channels")
+    if library not in ("timm", "torchvision"):
+        factory = find(architecture, {"small_cnn": SmallCNN}, "classifier (try timm:NAME or torchvision:NAME)")
+        options.put("num_classes", num_classes)
+        return construct(factory, options, {"in_channels": channels})
+    if not architecture.trusted and (loads_files := options.keys() & {"checkpoint_path", "pretrained_cfg", "weights"}):
+        raise architecture.error(
+            "this would load another file. If you trust the model, pass --trust-code.", loads_files.pop()
+        )
+    try:
+        if library == "timm":
+            return _timm(architecture).create_model(
+                name, num_classes=num_classes, in_chans=channels, **to_plain(options)
+            )
+        defaults: dict[str, Any] = {}
+        if name in _WITH_AUXILIARY_HEADS:  # their published weights expect the input to be rescaled
+            defaults = {"init_weights": True, "transform_input": architecture.get("pretrained") is True}
+        return _torchvision(architecture).get_model(name, num_classes=num_classes, **defaults | to_plain(options))
+    except (TypeError, RuntimeError, ValueError) as error:
+        raise architecture.error(f"{architecture['name']} cannot be built: {error}") from None
+
+
+def _timm(architecture: Section) -> Any:
+    timm = import_extra("timm", "timm")
+    name = architecture["name"].partition(":")[2]
+    if ":" not in name and not timm.is_model(name):
+        hint = suggest(name, timm.list_models())
+        raise architecture.error(f"timm has no model '{name}'. {hint}", "name")
+    return timm
+
+
+def _torchvision(architecture: Section) -> Any:
+    from torchvision import models
+
+    name, known = architecture["name"].partition(":")[2], models.list_models(models)
+    if name not in known:
+        raise architecture.error(f"torchvision has no classifier '{name}'. {suggest(name, known)}", "name")
+    return models
+
+
+def published_weights(architecture: Section) -> dict[str, Tensor]:
+    """The weights that the model's library publishes for it, with their own classes."""
+    library, _, name = architecture["name"].partition(":")
+    if library not in ("timm", "torchvision"):
+        raise architecture.error(
+            f"{architecture['name']} has no published weights. Give the path of a file.", "pretrained"
+        )
+    source = _timm(architecture) if library == "timm" else _torchvision(architecture)
+    try:
+        if library == "timm":
+            options = to_plain(architecture.without(*_OWN_KEYS))
+            model = source.create_model(name, pretrained=True, in_chans=architecture.get("in_channels", 3), **options)
+        else:
+            model = source.get_model(name, weights="DEFAULT")
+    except Exception as error:  # each HTTP client has its own types
+        raise architecture.error(
+            f"the weights of {architecture['name']} could not be fetched ({str(error).strip().splitlines()[0]}). "
+            "Download them elsewhere and give the file's path here.",
+            "pretrained",
+        ) from None
+    return model.state_dict()
+
+
+def input_defaults(architecture: Section, model: nn.Module, for_testing_only: bool) -> InputDefaults:
+    """``for_testing_only`` selects the larger size at which timm reports many of its models."""
+    library, _, name = str(architecture.get("name")).partition(":")
+    if published := getattr(model, "pretrained_cfg", None):
+        prefix = "test_" if for_testing_only and published.get("test_input_size") else ""
+        size = architecture.get("img_size") or published[f"{prefix}input_size"][-1]
+        crop_share = published.get(f"{prefix}crop_pct") or published.get("crop_pct") or 0.875
+        defaults = InputDefaults(size, crop_share, published["interpolation"], published["mean"], published["std"])
+    elif library == "torchvision":
+        preset = _torchvision(architecture).get_model_weights(name).DEFAULT.transforms()
+        size = preset.crop_size[0]
+        defaults = InputDefaults(
+            size, size / preset.resize_size[0], preset.interpolation.value, preset.mean, preset.std
+        )
+    else:
+        defaults = InputDefaults(size=64 if library == "small_cnn" else 224)
+    if architecture.get("in_channels", 3) == 1 != len(defaults.mean):
+        return replace(defaults, mean=(round(sum(defaults.mean) / 3, 4),), std=(round(sum(defaults.std) / 3, 4),))
+    return defaults

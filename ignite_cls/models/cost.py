@@ -1,0 +1,34 @@
+"""What a model costs to run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..handlers.evaluation import evaluation_mode
+
+
+def net_info(model: nn.Module, input_shape: tuple[int, int, int]) -> dict[str, Any]:
+    """Parameters, and the FLOPs of one image's matrix products and convolutions, a multiply-add counting as two."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    parameters = list(model.parameters())
+    image = torch.zeros(1, *input_shape, device=parameters[0].device)
+    # The counter cannot see into the CPU's fused attention and LSTM kernels.
+    with (
+        evaluation_mode(model),
+        torch.no_grad(),
+        sdpa_kernel(SDPBackend.MATH),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        FlopCounterMode(display=False) as counter,
+    ):
+        model.forward(image)
+    return {
+        "parameters": sum(parameter.numel() for parameter in parameters),
+        "trainable_parameters": sum(parameter.numel() for parameter in parameters if parameter.requires_grad),
+        "flops": counter.get_total_flops(),
+        "input_shape": list(input_shape),
+    }

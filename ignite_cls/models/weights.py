@@ -1,0 +1,142 @@
+"""Read weights from a file, and load as much of them as fits."""
+
+from __future__ import annotations
+
+import logging
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError, listed
+from ..handlers.checkpoint_file import check_format
+from ..text_files import missing_path
+
+logger = logging.getLogger(__name__)
+
+_LEAST_MATCH = 0.1
+
+
+def read_checkpoint(file: str | Path, what: str = "The weights file") -> dict[str, Any]:
+    """The file's content, with the weights under ``state_dict`` and without wrappers' prefixes. Runs no code."""
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise UserError(f"{path} is a folder. Name a file in it." if path.is_dir() else missing_path(path, what))
+    try:
+        if path.suffix == ".safetensors":
+            from safetensors.torch import load_file
+
+            content: Any = load_file(path)
+        else:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch raises many types for a damaged file
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            raise UserError(
+                f"{path} holds Python objects besides weights, and loading those could run code. "
+                "Where you trust it, load it and save its state_dict alone."
+            ) from None
+        raise UserError(f"{path} is damaged, or is not a PyTorch or safetensors file. Copy it again.") from None
+    holders = [
+        key for key in ("state_dict", "model", "model_state_dict") if isinstance(content, dict) and key in content
+    ]
+    checkpoint = {**content, "state_dict": content[holders[0]]} if holders else {"state_dict": content}
+    weights = checkpoint["state_dict"]
+    if not isinstance(weights, dict) or not any(isinstance(value, Tensor) for value in weights.values()):
+        raise UserError(f"{path} holds no weights, neither bare nor under 'state_dict'.")
+    check_format(checkpoint, path)
+    # Our own files hold the bare module, in which 'module' can only be a layer's real name.
+    for prefix in () if "format_version" in checkpoint else ("_orig_mod.", "module.", "_orig_mod."):
+        if all(key.startswith(prefix) for key in weights):
+            checkpoint["state_dict"] = weights = {key.removeprefix(prefix): value for key, value in weights.items()}
+    return checkpoint
+
+
+@dataclass(frozen=True)
+class Relabelling:
+    """The labels that the weights were trained on, and those of the new model."""
+
+    old: Sequence[str]
+    new: Sequence[str]
+    leading_rows: int
+    """Rows before the first label's, such as CTC's blank. Rows after the last label's are carried over too."""
+    build_with_one_more: Callable[[], nn.Module]
+
+
+@dataclass
+class Loaded:
+    share: float
+    fresh: list[str] = field(default_factory=list)
+    resized: list[str] = field(default_factory=list)
+    """Layers that start fresh because their shape differs."""
+
+
+def load_weights(
+    model: nn.Module, weights: Mapping[str, Tensor], origin: str, relabelling: Relabelling | None = None
+) -> Loaded:
+    own = model.state_dict()
+    offered = _with_matching_heads(weights, own)
+    if relabelling and list(relabelling.old) != list(relabelling.new):
+        offered = _relabelled(offered, own, relabelling)
+    fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
+    sizes = {name: parameter.numel() for name, parameter in model.named_parameters()}
+    share = sum(size for name, size in sizes.items() if name in fitting) / max(1, sum(sizes.values()))
+    if share < _LEAST_MATCH and sum(name in fitting for name in sizes) < len(sizes) / 2:
+        raise UserError(
+            f"Only {share:.1%} of the model's weights are in {origin}, so it is of another architecture: it has "
+            f"{listed(weights, 2)}, and the model {listed(own, 2)}. Correct the Architecture or the path."
+        )
+    model.load_state_dict(fitting, strict=False)
+    fresh = [name for name in sizes if name not in fitting]
+    loaded = Loaded(share, _layers(fresh), _layers([name for name in fresh if name in offered]))
+    logger.info(
+        "Loaded %.1f%% of the weights from %s; starting fresh: %s.",
+        100 * share,
+        origin,
+        listed(loaded.fresh) or "nothing",
+    )
+    return loaded
+
+
+def _layers(parameter_names: list[str]) -> list[str]:
+    return list(dict.fromkeys(name.removesuffix(".weight").removesuffix(".bias") for name in parameter_names))
+
+
+def _with_matching_heads(weights: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """A guided model keeps its CTC head under another name than a plain one. Unmapped, that head would stay random."""
+    guided, plain = "decoder.ctc_decoder.", "decoder."
+    offers_guided, wants_guided = (any(key.startswith(guided) for key in keys) for keys in (weights, own))
+    old, new = (
+        (plain, plain) if offers_guided == wants_guided else (guided, plain) if offers_guided else (plain, guided)
+    )
+    return {new + key.removeprefix(old) if key.startswith(old) else key: value for key, value in weights.items()}
+
+
+def _relabelled(offered: dict[str, Tensor], own: Mapping[str, Tensor], labels: Relabelling) -> dict[str, Tensor]:
+    old_rows = {label: labels.leading_rows + index for index, label in enumerate(labels.old)}
+    kept = sum(label in old_rows for label in labels.new)
+    removed = len(set(labels.old) - set(labels.new))
+    logger.info("Output rows by name: %d kept, %d added, %d removed.", kept, len(labels.new) - kept, removed)
+    result = dict(offered)
+    # Whatever grows when a class is added has a row for each class, in any architecture.
+    for key, larger in labels.build_with_one_more().state_dict().items():
+        if larger.shape == own[key].shape or key not in offered:
+            continue
+        old = result.pop(key)
+        extra_rows = len(own[key]) - len(labels.new)
+        if len(old) != len(labels.old) + extra_rows:
+            raise UserError(
+                f"The weights have {len(old) - extra_rows} labels in {key}, but their dictionary or class list has "
+                f"{len(labels.old)}. Correct Global.pretrained_dict_path."
+            )
+        if kept:
+            # A new label gets the mean of the kept rows, whose logit can never be the highest.
+            special = [*range(labels.leading_rows), *range(labels.leading_rows + len(labels.old), len(old))]
+            mean = old[[old_rows[label] for label in labels.new if label in old_rows]].mean(dim=0, keepdim=True)
+            rows = [old_rows.get(label, len(old)) for label in labels.new]
+            order = special[: labels.leading_rows] + rows + special[labels.leading_rows :]
+            result[key] = torch.cat([old, mean - (old.ndim == 1)])[order]
+    return result

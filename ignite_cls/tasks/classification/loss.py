@@ -1,0 +1,65 @@
+"""The classification loss, and models with more than one output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...errors import suggest
+
+_AUXILIARY_WEIGHT = 0.3  # as GoogLeNet was trained
+
+
+def main_logits(outputs: Any) -> Tensor:
+    if isinstance(outputs, Mapping):
+        return outputs["logits"]
+    return outputs[0] if isinstance(outputs, tuple | list) else outputs
+
+
+class CrossEntropyLoss(nn.CrossEntropyLoss):
+    """``class_weights`` is a list in class order, a mapping by name, or ``balanced`` for inverse frequencies."""
+
+    def __init__(
+        self,
+        classes: Sequence[str],
+        count_classes: Callable[[], np.ndarray],
+        label_smoothing: float = 0.0,
+        class_weights: Literal["balanced"] | Sequence[float] | Mapping[str, float] | None = None,
+    ) -> None:
+        if not 0 <= label_smoothing < 1:
+            raise ValueError("label_smoothing must be at least 0 and below 1")
+        weights: Any = class_weights
+        if class_weights == "balanced":
+            counts = count_classes()
+            weights = np.where(counts > 0, counts.sum() / np.count_nonzero(counts) / counts.clip(1), 0)
+        elif isinstance(class_weights, Mapping):
+            for name in class_weights.keys() - set(classes):
+                raise ValueError(f"class_weights names no class '{name}'. {suggest(name, classes)}")
+            weights = [class_weights.get(name, 1.0) for name in classes]
+        if weights is not None and len(weights) != len(classes):
+            raise ValueError(f"class_weights has {len(weights)} numbers for {len(classes)} classes")
+        super().__init__(None if weights is None else torch.tensor(weights).float(), label_smoothing=label_smoothing)
+
+
+class WithAuxiliaryHeads(nn.Module):
+    """Adds the loss of each extra output that a model such as Inception v3 gives in training."""
+
+    def __init__(self, loss: Callable[[Tensor, Tensor], Any]) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, outputs: Any, targets: Tensor) -> Any:
+        logits = main_logits(outputs)
+        loss = self.loss(logits.float(), targets)
+        extras = outputs[1:] if isinstance(outputs, tuple | list) else ()
+        heads = [extra for extra in extras if isinstance(extra, Tensor) and extra.shape == logits.shape]
+        if not heads:
+            return loss
+        parts = dict(loss) if isinstance(loss, Mapping) else {"loss": loss}
+        losses = [self.loss(head.float(), targets) for head in heads]
+        auxiliary = sum(entry["loss"] if isinstance(entry, Mapping) else entry for entry in losses)
+        return parts | {"loss": parts["loss"] + _AUXILIARY_WEIGHT * auxiliary, "aux_loss": auxiliary}

@@ -1,0 +1,95 @@
+"""All classification scores, from one copy of the logits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...handlers.auroc import class_aurocs, macro_auroc
+from ...handlers.class_scores import Decisions, in_top_k
+from ...handlers.detection_scores import ThresholdSweep, positive_log_odds
+from ...handlers.exact_metric import ExactMetric, logits_and_targets, undefined
+
+SCORES = ("loss", "acc", "top5", "balanced_acc", "precision", "recall", "f1", "auroc")
+DETECTION_SCORES = ("top1", "average_precision", "eer")
+
+
+@dataclass
+class ScoreOptions:
+    positive_class: str | None = None
+    target_fpr: float | None = None
+    per_class: bool = False
+
+    def __post_init__(self) -> None:
+        if self.target_fpr is not None and (self.positive_class is None or not 0 <= self.target_fpr <= 1):
+            raise ValueError("target_fpr must be between 0 and 1, and needs a positive_class")
+
+
+def decide(logits: np.ndarray, positive: int | None, threshold: float | None) -> np.ndarray:
+    """The predicted classes. Evaluation and prediction both call this, so they cannot disagree."""
+    if positive is None or threshold is None or math.isnan(threshold):
+        return logits.argmax(axis=1)
+    return np.where(positive_log_odds(logits, positive) >= threshold, positive, 1 - positive)
+
+
+class ClassificationScores(ExactMetric):
+    """``threshold`` is in log-odds. With ``chooses_threshold`` it is found on these samples instead."""
+
+    def __init__(self, classes: Sequence[str], options: ScoreOptions, threshold: float | None, chooses_threshold: bool):
+        super().__init__()
+        self._classes, self._options = classes, options
+        self._threshold, self._chooses_threshold = threshold, chooses_threshold
+
+    def summarise(self, predictions: Any, targets: Any, labels: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        return logits_and_targets(predictions, targets)
+
+    def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
+        if not parts:
+            return dict.fromkeys(SCORES, undefined("Every score", "there are no samples")) | {"num_samples": 0}
+        batches, targets = [logits for logits, _ in parts], np.concatenate([classes for _, classes in parts])
+        positive = None if self._options.positive_class is None else self._classes.index(self._options.positive_class)
+        detection = {} if positive is None else self._detection(np.concatenate(batches), targets, positive)
+        predicted = np.concatenate([decide(batch, positive, detection.get("threshold_log_odds")) for batch in batches])
+        decisions, areas = Decisions(predicted, targets, batches[0].shape[1]), class_aurocs(batches, targets)
+        losses = np.concatenate([_cross_entropies(*part) for part in parts])
+        scores: dict[str, Any] = {
+            "loss": math.fsum(losses) / len(targets),
+            "acc": decisions.accuracy(),
+            "top5": sum(int(in_top_k(*part, k=5).sum()) for part in parts) / len(targets),
+            "balanced_acc": decisions.balanced_accuracy(),
+            **{name: decisions.macro(name) for name in ("precision", "recall", "f1")},
+            "auroc": macro_auroc(areas),
+            **detection,
+            "num_samples": len(targets),
+        }
+        if self._options.per_class:
+            columns = {name: decisions.per_class(name) for name in ("precision", "recall", "f1")}
+            columns |= {"auroc": areas, "support": decisions.support()}
+            scores["per_class"] = {
+                name: {score: values[index] for score, values in columns.items()}
+                for index, name in enumerate(self._classes)
+            }
+            scores["confusion"] = decisions.confusion()
+        return scores
+
+    def _detection(self, logits: np.ndarray, targets: np.ndarray, positive: int) -> dict[str, float]:
+        sweep = ThresholdSweep(positive_log_odds(logits, positive), targets == positive)
+        threshold = sweep.threshold(self._options.target_fpr) if self._chooses_threshold else self._threshold
+        threshold = math.nan if threshold is None else threshold
+        return {
+            "top1": float(np.mean(logits.argmax(axis=1) == targets)),
+            "average_precision": sweep.average_precision(),
+            "eer": sweep.equal_error_rate(),
+            "threshold": (1 + math.tanh(threshold / 2)) / 2,
+            "threshold_log_odds": threshold,
+        }
+
+
+def _cross_entropies(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    wide = torch.from_numpy(logits).double()
+    return torch.nn.functional.cross_entropy(wide, torch.from_numpy(targets), reduction="none").numpy()

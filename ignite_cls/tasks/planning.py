@@ -1,0 +1,62 @@
+"""Steps of planning transforms that both tasks take."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ..config.components import is_import_path
+from ..config.schema import operations_of
+from ..config.section import Section
+from ..data.transforms.catalogue import DECODERS, DETERMINISTIC, IMPLICIT, Operation
+from ..findings import Findings
+
+
+def operation(name: str, **options: Any) -> Operation:
+    return name, Section.of(options, "defaults", f"transforms.{name}")
+
+
+def named(operations: Sequence[Operation], names: Collection[str]) -> list[Operation]:
+    return [entry for entry in operations if entry[0] in names]
+
+
+def listed_operations(split: Section) -> list[Operation] | None:
+    """The image operations that a split lists, or None if it has no list."""
+    dataset = split["dataset"] or {}
+    if dataset.get("transforms") is None:
+        return None
+    return [entry for entry in operations_of(dataset) if entry[0] not in IMPLICIT]
+
+
+def without_augmentation(training: Sequence[Operation], findings: Findings) -> list[Operation]:
+    for name, options in training:
+        if is_import_path(name):
+            findings.warn(
+                "transform_not_in_evaluation",
+                f"{options.locate()} is taken for augmentation, so evaluation and prediction leave it out. "
+                "If they need it, list Eval.dataset.transforms.",
+            )
+    return named(training, DETERMINISTIC)
+
+
+def completed(operations: Sequence[Operation], decoder: Operation, normalize: Operation) -> list[Operation]:
+    """With a decoder first and a ``Normalize``: the given ones, unless the list has its own."""
+    own_decoders = named(operations, DECODERS)
+    if own_decoders and (len(own_decoders) > 1 or operations[0][0] not in DECODERS):
+        raise own_decoders[-1][1].error("decoding must be the first transform, and be listed once.")
+    rest = [normalize if name == "Normalize" and not options else (name, options) for name, options in operations]
+    return [*([] if own_decoders else [decoder]), *rest, *([] if named(rest, ["Normalize"]) else [normalize])]
+
+
+def default_decoder(architecture: Section) -> Operation:
+    return operation("Decode", img_mode="Gray" if architecture.get("in_channels", 3) == 1 else "RGB", background=255)
+
+
+def warn_of_colour_order(training: Sequence[Operation], evaluation: Sequence[Operation], findings: Findings) -> None:
+    modes = [operations[0][1].get("img_mode", "RGB") for operations in (training, evaluation)]
+    if set(modes) == {"RGB", "BGR"}:
+        findings.warn(
+            "colour_order",
+            f"{evaluation[0][1].locate()}: training decodes to {modes[0]} but evaluation to {modes[1]}, so the model "
+            "is scored and deployed on colours that it never saw. The config is followed; give both one img_mode.",
+        )

@@ -1,0 +1,94 @@
+"""Fill in a recogniser's transforms from what the config lists, and fit them to the encoder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...config.section import Section
+from ...data.datasets import MULTI_SIZE, RATIO_OPTIONS
+from ...data.transforms.catalogue import DECODERS, TEXT_RESIZES, Operation, build_operation
+from ...data.transforms.text_resize import RatioResize, Size
+from ...findings import Findings
+from ..base import Plan
+from ..planning import (
+    completed,
+    default_decoder,
+    listed_operations,
+    named,
+    operation,
+    warn_of_colour_order,
+    without_augmentation,
+)
+
+NearestSize = Callable[[int, int], Size]
+
+
+def plan_recognition(config: Section, nearest_size: NearestSize, for_testing_only: bool, findings: Findings) -> Plan:
+    normalize = operation("Normalize", mean=[0.5], std=[0.5])
+    default = operation("RecTVResize", image_shape=list(nearest_size(32, 128)), padding=False)
+    training = _with_resize(listed_operations(config["Train"]) or [], config["Train"], default, nearest_size, findings)
+    training = completed(training, default_decoder(config["Architecture"]), normalize)
+    resize_name, resize_options = named(training, TEXT_RESIZES)[0]
+    inherited = (resize_name, resize_options.without("jitter"))
+    listed = listed_operations(config["Eval"])
+    if listed is None:
+        listed = [entry for entry in without_augmentation(training, findings) if entry[0] not in TEXT_RESIZES]
+    evaluation = _with_resize(listed, config["Eval"], inherited, nearest_size, findings)
+    evaluation = completed(evaluation, training[0], named(training, ["Normalize"])[0])
+    if not for_testing_only:
+        warn_of_colour_order(training, evaluation, findings)
+    return Plan(training, evaluation)
+
+
+def _with_resize(
+    listed: list[Operation], split: Section, default: Operation, nearest_size: NearestSize, findings: Findings
+) -> list[Operation]:
+    if not named(listed, [*TEXT_RESIZES, "Resize"]):
+        end = next((index for index, (name, _) in enumerate(listed) if name == "Normalize"), len(listed))
+        listed = [*listed[:end], _ratio_resize(split, listed) or default, *listed[end:]]
+    fitted = []
+    for name, options in listed:
+        if name == "Resize":
+            raise options.error("a recogniser is resized by RecTVResize: {image_shape: [height, width]}.")
+        fitted.append(_fitted((name, options), nearest_size, findings) if name in TEXT_RESIZES else (name, options))
+    return fitted
+
+
+def _ratio_resize(split: Section, listed: list[Operation]) -> Operation | None:
+    dataset = split["dataset"] or Section()
+    is_multi_size = dataset.get("name") in MULTI_SIZE
+    if not is_multi_size and (split["sampler"] or {}).get("name") != "RatioSampler":
+        return None
+    options = dataset.without(*(key for key in dataset if key not in RATIO_OPTIONS or not is_multi_size))
+    options.setdefault("padding", is_multi_size)
+    on_arrays = [name for name, _ in named(listed, DECODERS)] == ["DecodeImage"]
+    options["interpolation"] = MULTI_SIZE.get(dataset.get("name", ""), "bilinear" if on_arrays else "bicubic")
+    if dataset.get("name") == "RatioDataSet":
+        options["base_h"] = 32
+    options.update({key: split["loader"][key] for key in ("min_ratio", "max_ratio")})
+    if split.path == "Train":
+        options["jitter"] = True
+    return "RatioResize", options
+
+
+def _fitted(entry: Operation, nearest_size: NearestSize, findings: Findings) -> Operation:
+    """The same resize if the encoder takes all of its sizes, and otherwise the nearest one that it does."""
+    name, options = entry
+    resize = build_operation(name, options)
+    sizes = [resize.output_size(ratio, 1) for ratio in (1, 2, 3, 4, 5, 1000)]
+    taken = [nearest_size(*size) for size in sizes]
+    if taken == sizes:
+        return entry
+    if taken[-1][1] != sizes[-1][1] or name not in ("RatioResize", "RecDynamicResize"):
+        shape, kind = list(taken[-1]), "RecTVResize" if resize.interpolation == "bicubic" else "SVTRResize"
+        fitted = operation(kind, image_shape=shape, padding=resize.padding and not isinstance(resize, RatioResize))
+        wording = f"{shape[0]} x {shape[1]}"
+    else:
+        height, changed = taken[0][0], options.copy()
+        if isinstance(resize, RatioResize):
+            changed.update(base_shape=[[width, height] for width, _ in resize.base_shape], base_h=height)
+        else:
+            changed["image_shape"] = list(taken[0])
+        fitted, wording = (name, changed), f"a height of {height}"
+    findings.warn("resized_to_fit", f"The encoder takes only some input sizes, so images are resized to {wording}.")
+    return fitted

@@ -1,0 +1,68 @@
+"""All recognition scores."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...handlers.exact_metric import ExactMetric, undefined
+from ...handlers.text_scores import TextScores
+from .losses import Term
+
+logger = logging.getLogger(__name__)
+
+SCORES = ("loss", "acc", "norm_edit_dis", "strict_acc", "cer")
+GUIDE_SCORES = ("gtc_acc", "gtc_norm_edit_dis")
+_PAIRS_SHOWN = 3
+
+
+@dataclass
+class ScoreOptions:
+    ignore_space: bool = True
+    is_filter: bool = False
+    is_lower: bool = True
+    ignored_options = ("with_ratio", "max_len", "max_ratio", "stream")
+
+
+class Reading(NamedTuple):
+    """One batch: for each head the predictions and the references, and the terms of the loss."""
+
+    heads: list[tuple[list[str], list[str]]]
+    terms: list[Term]
+
+
+class _Part(NamedTuple):
+    heads: list[Any]
+    terms: list[Term]
+    pairs: list[tuple[str, str]]
+
+
+class RecognitionScores(ExactMetric):
+    def __init__(self, read: Callable[[Any, Any, Sequence[str]], Reading], options: ScoreOptions) -> None:
+        super().__init__()
+        self._read, self._text = read, TextScores(**vars(options))
+
+    def summarise(self, predictions: Any, targets: Any, labels: Sequence[str] = ()) -> _Part:
+        reading = self._read(predictions, targets, labels)
+        heads = [self._text.summarise(texts, references, labels) for texts, references in reading.heads]
+        return _Part(heads, reading.terms, list(zip(labels[:_PAIRS_SHOWN], reading.heads[0][0], strict=False)))
+
+    def combine(self, parts: list[_Part]) -> dict[str, Any]:
+        scores = {"loss": _mean_loss([part.terms for part in parts]), **self._text.combine([p.heads[0] for p in parts])}
+        if parts and len(parts[0].heads) > 1:
+            guide = self._text.combine([part.heads[1] for part in parts])
+            scores |= {name: guide[name.removeprefix("gtc_")] for name in GUIDE_SCORES}
+        if parts:
+            pairs = ";  ".join(f"{truth!r} -> {prediction!r}" for truth, prediction in parts[0].pairs)
+            logger.info("truth -> prediction:  %s", pairs)
+        return scores
+
+
+def _mean_loss(batches: list[list[Term]]) -> float:
+    sums = [(math.fsum(total for total, _ in term), sum(n for _, n in term)) for term in zip(*batches, strict=True)]
+    if not sums or not all(count for _, count in sums):
+        return undefined("loss", "no label can be encoded and fits the model's frames")
+    return sum(total / count for total, count in sums)

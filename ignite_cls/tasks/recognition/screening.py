@@ -1,0 +1,109 @@
+"""Find the labels that a recogniser cannot learn."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections import Counter
+
+import torch
+from torch import nn
+
+from ...config.section import Section
+from ...data.pipeline import Pipeline
+from ...data.screening import Rejection
+from ...data.sources.base import Source
+from ...data.transforms.text_resize import RecTVResize, Size
+from ...errors import listed
+from ...findings import Findings
+from ...handlers.evaluation import evaluation_mode
+from .codec import TextCodec
+
+
+def frames_needed(text: str) -> int:
+    """CTC needs a frame for each character, and a blank between equal neighbours."""
+    return len(text) + sum(map(operator.eq, text, text[1:]))
+
+
+class LabelJudge:
+    """Also counts the characters that it sees. With no model, it does not look at frames."""
+
+    def __init__(self, codec: TextCodec, model: nn.Module | None, pipeline: Pipeline) -> None:
+        self._codec, self._model, self._pipeline = codec, model, pipeline
+        self._frames = functools.cache(self._count_frames)
+        assert pipeline.text_resize is not None
+        self._resize = pipeline.text_resize
+        self._fewest_frames = math.inf if model is None else self._frames(self._resize.output_size(1, 1000))
+        self.seen: set[str] = set()
+        self.unknown: Counter[str] = Counter()
+        self.first_unknown = ""
+        self.labels = self.altered_labels = self.non_latin_labels = 0
+
+    def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
+        known = self._codec.known_part(label)
+        self.labels += 1
+        self.seen.update(known)
+        if not label.isascii() and any(character.isalpha() and not character.isascii() for character in known):
+            self.non_latin_labels += 1
+        if len(known) != len(label):
+            self._note_unknown(source, row, label)
+        if not known:
+            fix = "Add their characters to the dictionary (Global.character_dict_path)."
+            return Rejection("no_known_character", "have no character of the dictionary", repr(label[:60]), fix)
+        if len(known) > self._codec.max_length:
+            reason = f"are longer than max_text_length ({self._codec.max_length})"
+            fix = f"Set Global.max_text_length: {len(known)} to use them all."
+            return Rejection("too_long", reason, f"{len(known)} characters", fix, len(known))
+        if 2 * len(known) > self._fewest_frames and frames_needed(known) > self._fewest_frames:
+            return self._check_frames(source, row, frames_needed(known))
+        return None
+
+    def _note_unknown(self, source: Source, row: int, label: str) -> None:
+        text = label.lower() if self._codec.lower_case else label
+        self.unknown.update(character for character in text if character not in self._codec.characters)
+        self.altered_labels += 1
+        self.first_unknown = self.first_unknown or f"{source.where(row)}: {label[:60]!r}"
+
+    def _check_frames(self, source: Source, row: int, needed: int) -> Rejection | None:
+        is_fixed = isinstance(self._resize, RecTVResize) or source.is_generated
+        height, width = self._resize.output_size(*((1, 1000) if is_fixed else source.size(row)))
+        frames = self._frames((height, width))
+        if needed <= frames:
+            return None
+        assert self._model is not None
+        wanted = math.ceil(needed * width / frames)
+        if self._model.nearest_input_size(height, wanted) != (height, wanted):  # type: ignore[operator]
+            fix = f"The longest needs {needed} frames: give the encoder a width of {wanted}, and as large an out_char_num."
+        else:
+            fix = f"The longest needs {needed} frames, which an image width of {wanted} would give."
+        reason = "need more CTC frames than the model has (one a character, and one between equal neighbours)"
+        return Rejection("too_few_frames", reason, f"needs {needed} frames, has {frames}", fix, wanted)
+
+    def _count_frames(self, size: Size) -> int:
+        assert self._model is not None
+        image = torch.zeros(1, self._pipeline.channels, *size, device=next(self._model.parameters()).device)
+        head = getattr(self._model.decoder, "ctc_decoder", self._model.decoder)
+        with evaluation_mode(self._model), torch.no_grad():
+            return int(head(self._model.get_submodule("encoder")(image)).shape[1])  # type: ignore[operator]
+
+    def report(self, name: str, metric: Section, findings: Findings) -> None:
+        if self.unknown:
+            counts = listed((f"{character!r} x{count:,}" for character, count in self.unknown.most_common()), 12)
+            other_case = sum(n for c, n in self.unknown.items() if c.swapcase() in self._codec.characters)
+            fix = "Add them to the dictionary if the model should read them."
+            if 2 * other_case > self.unknown.total():
+                fix = "The dictionary has most of them in the other case: add them, or change the labels' case."
+            elif 2 * self.unknown[" "] > self.unknown.total():
+                fix = "For spaces, set Global.use_space_char: true, with a dictionary file."
+            findings.warn(
+                "unknown_characters",
+                f"{name}: {self.altered_labels:,} of {self.labels:,} labels hold characters outside the dictionary, "
+                f"which are dropped from them: {counts}. {fix}\n  {self.first_unknown}",
+            )
+        if metric.get("is_filter") and self.non_latin_labels > 0.05 * self.labels:
+            findings.warn(
+                "is_filter",
+                f"{metric.locate('is_filter')}: it erases the labels' non-Latin letters before they are compared, so "
+                "acc counts wrong readings as right. Set it to false.",
+            )
