@@ -1,0 +1,74 @@
+"""Training from Python."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+from torch import nn
+
+from .build import OwnParts
+from .config.loading import ConfigSource, load_config
+from .console import console_log
+from .data.feeds import OwnEvaluationBatches, OwnTrainingBatches, Unpack, first_two_fields
+from .errors import UserError
+from .launch import launch
+from .training import run_training
+
+
+def train(
+    config: ConfigSource,
+    *,
+    overrides: Sequence[str] = (),
+    fresh: bool = False,
+    model: nn.Module | None = None,
+    train_data: Iterable[Any] | None = None,
+    eval_data: Iterable[Any] | None = None,
+    unpack: Unpack = first_two_fields,
+    classes: int | Sequence[str] | None = None,
+    steps_per_epoch: int | None = None,
+) -> dict[str, Any]:
+    """Train as the ``train`` command does, resuming where there is a run to resume, and return the summary.
+
+    Under torchrun, srun or a running ``idist.Parallel``, call it on every rank. It raises ``UserError`` for a mistake
+    in the config or the data.
+
+    Args:
+        config: A config file, the name of a shipped recipe, or a dict.
+        overrides: ``KEY=VALUE`` strings, as after ``-o``.
+        fresh: Move an earlier run in the output folder aside.
+        model: Your own classifier, in place of ``Architecture``.
+        train_data: Your own classification batches, in place of ``Train``. It is iterated once an epoch.
+        eval_data: The same, in place of ``Eval``.
+        unpack: Turns one of your batches into ``(inputs, class indices)``.
+        classes: The class names in index order, or their count. Needed with ``train_data``.
+        steps_per_epoch: Needed if ``train_data`` has no length.
+    """
+    with console_log(sys.stdout, unless_configured=True):
+        if model is not None and isinstance(config, Mapping) and "Architecture" not in config:
+            config = {**config, "Architecture": {"name": f"{type(model).__module__}.{type(model).__qualname__}"}}
+        resolved = load_config(config, overrides)
+        settings, training, task = resolved["Global"], None, None
+        if (train_data is not None or eval_data is not None) and resolved["Architecture"].get("Encoder"):
+            raise UserError("train_data and eval_data are for classifiers. Give a recogniser a dataset by import path.")
+        if train_data is not None:
+            steps = steps_per_epoch or (len(train_data) if isinstance(train_data, Sized) else 0)
+            if not steps:
+                raise UserError("train_data is empty or has no length. Pass steps_per_epoch.")
+            if classes is None and not settings["class_list_path"]:
+                raise UserError("With train_data, pass classes: their names in index order, or their count.")
+            training, resolved["Train"]["dataset"] = (
+                OwnTrainingBatches(train_data, unpack, steps, settings["seed"]),
+                None,
+            )
+        if classes is not None:
+            names = [str(name) for name in (range(classes) if isinstance(classes, int) else classes)]
+            task = {"labels": names, "first_index": 0}
+        if eval_data is not None:
+            if isinstance(eval_data, Iterator) and not isinstance(eval_data, Sized):
+                raise UserError("eval_data is used up by one evaluation. Pass a list or a loader, not a generator.")
+            resolved["Eval"].update(dataset=None, split=None)
+        evaluation = {} if eval_data is None else {"eval": OwnEvaluationBatches(eval_data, unpack)}
+        own = OwnParts(model, training, evaluation, task)
+        return launch(lambda: run_training(resolved, fresh, own), settings["device"])

@@ -1,0 +1,67 @@
+"""The command line. A command's module imports torch only inside ``run``, so that ``--help`` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..console import console_log, printable
+from ..errors import Interrupted, UserError
+from ..processes import tune_process
+
+COMMANDS = ("init", "check", "train", "eval", "predict", "export", "report", "compare", "profile", "pack")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("ignite-cls", description="Train image classifiers and text recognisers.")
+    parser.add_argument("--version", action="version", version=f"ignite_cls {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(command=module)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The exit status: 0 done, 2 a mistake in the command, config or data, 128 + signal when stopped, 1 otherwise."""
+    arguments = build_parser().parse_args(argv)
+    tune_process()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a label in another script must not end a run
+    # Standard output is kept for a command's result, except in training, whose log is its result.
+    log = getattr(sys, getattr(arguments.command, "LOG_TO", "stderr"))
+    try:
+        with console_log(log, getattr(arguments.command, "HIDDEN_RECORDS", ())):
+            return arguments.command.run(arguments) or 0
+    except Interrupted as stop:
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        status = _status_of(error)
+        if status is None:
+            raise
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        return status
+
+
+def _status_of(error: Exception) -> int | None:
+    """None for an error that is a bug, and so keeps its traceback."""
+    if isinstance(error, UserError):
+        return 2
+    from ..handlers.errors import DataError, TrainingError
+
+    if isinstance(error, DataError):
+        return 2
+    return 1 if isinstance(error, TrainingError) or (isinstance(error, OSError) and error.errno) else None

@@ -1,0 +1,90 @@
+"""Options and output that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..config.loading import load_config
+from ..config.section import Section
+from ..errors import UserError
+
+
+def positive(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not '{text}'")
+    return int(text)
+
+
+def add_config(
+    parser: argparse.ArgumentParser, metavar: str = "CONFIG", help: str = "a config file or a shipped recipe"
+) -> None:
+    parser.add_argument("target", nargs="?", metavar=metavar, help=help)
+    parser.add_argument(
+        "-c", "--c", "--config", dest="named_target", metavar="FILE", help=f"another way to give {metavar}"
+    )
+    add_overrides(parser)
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        *("-o", "--o", "--opt"),
+        dest="overrides",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change settings, such as Global.epoch_num=5",
+    )
+
+
+def add_processes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--nproc", type=positive, default=1, metavar="N", help="processes to start on this machine")
+    parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, and nothing else, on standard output")
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trust-code", action="store_true", help="allow the imports that a model file asks for")
+
+
+def target_of(arguments: argparse.Namespace) -> str:
+    if arguments.target and arguments.named_target:
+        raise UserError(f"Both {arguments.target} and {arguments.named_target} were given. Give one.")
+    if not arguments.target and not arguments.named_target:
+        if not arguments.overrides or "=" in arguments.overrides[-1]:
+            raise UserError("Name a config, such as configs/openrec.yml, or see --help.")
+        arguments.target = arguments.overrides.pop()  # it stood after -o, which takes all that follows
+    return arguments.target or arguments.named_target
+
+
+def config_of(arguments: argparse.Namespace) -> Section:
+    return load_config(target_of(arguments), arguments.overrides)
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace the output file if it exists")
+
+
+def new_file(path: str | Path, force: bool) -> Path:
+    """A path that may be written, with its folder made."""
+    file = Path(path).expanduser()
+    if file.is_dir() or (file.exists() and not force):
+        raise UserError(
+            f"{file} exists. Choose another name" + ("." if file.is_dir() else ", or pass --force to replace it.")
+        )
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"The folder {file.parent} cannot be made: {error.strerror}. Choose another path.") from None
+    return file
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    print(json.dumps(content, allow_nan=False))
