@@ -22,9 +22,10 @@ Train:
   dataset:
     name: SyntheticText
     num_samples: 9600
+    min_length: 3
     transforms:
       - RecTVResize: {image_shape: [32, 128], padding: false}
   loader: {batch_size_per_card: 32}
 
 Eval:
-  dataset: {name: SyntheticText, num_samples: 1000}  # strings that training never sees
+  dataset: {name: SyntheticText, num_samples: 1000, min_length: 3}  # strings that training never sees

@@ -68,7 +68,9 @@ def train(
         if eval_data is not None:
             if isinstance(eval_data, Iterator) and not isinstance(eval_data, Sized):
                 raise UserError("eval_data is used up by one evaluation. Pass a list or a loader, not a generator.")
-            resolved["Eval"].update(dataset=None, split=None)
+            transforms = (resolved["Eval"]["dataset"] or {}).get("transforms")
+            resolved["Eval"]["split"] = None
+            resolved["Eval"].put("dataset", {"transforms": transforms} if transforms else None)
         evaluation = {} if eval_data is None else {"eval": OwnEvaluationBatches(eval_data, unpack)}
         own = OwnParts(model, training, evaluation, task)
         return launch(lambda: run_training(resolved, fresh, own), settings["device"])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from torch import nn
 
@@ -21,9 +20,8 @@ from .runtime import Runtime
 from .tasks import task_for
 from .tasks.base import Task
 
-logger = logging.getLogger(__name__)
 
-Purpose = Literal["train", "evaluate", "predict"]
+_LEAST_SKIP_BUDGET = 10
 
 
 @dataclass(frozen=True)
@@ -54,36 +52,44 @@ class Experiment:
     planned_ranks: int = 1
     """The process count that fixed the total batch size."""
     data_digests: dict[str, dict[str, Any]] = field(default_factory=dict)
+    scores: dict[str, Any] | None = None
+    """The evaluation that was stored with these weights."""
+
+    @property
+    def skip_budget(self) -> int:
+        """How many training images may turn out unreadable."""
+        share, split = self.config["Global"]["max_lost_share"], self.splits.training
+        return max(_LEAST_SKIP_BUDGET, int(share * len(split.samples))) if share and split else 0
 
 
 def build_experiment(
     config: Section,
-    purpose: Purpose,
+    trains: bool,
     findings: Findings | None = None,
     resumed: Mapping[str, Any] | None = None,
     own: OwnParts | None = None,
 ) -> Experiment:
-    """A run that is ``resumed`` keeps its preprocessing and total batch size, and reads no pretrained weights."""
-    findings, own, trains = findings or Findings(), own or OwnParts(), purpose == "train"
+    """Unless it ``trains``, it has no feeds, and data is read only where nothing else names the labels.
+
+    A run that is ``resumed`` keeps its preprocessing and total batch size, and reads no pretrained weights.
+    """
+    findings, own = findings or Findings(), own or OwnParts()
     runtime = Runtime.start(config["Global"])
     pretrained = None if resumed else pretrained_source(config["Architecture"], config["Global"])
     # Scoring keeps the weights' own labels; training takes them from the config, and carries rows over by name.
     stored = pretrained.checkpoint.get("task") if pretrained and not trains else None
     task = task_for(config, findings, own.task or stored)
-    needs_data = purpose != "predict" or not task.labels
-    with_training = trains or not task.labels or config["Eval"]["batch_norm"] == "recalibrate"
-    splits = read_splits(config, task, with_training) if needs_data else Splits()
+    splits = read_splits(config, task, with_training=True) if trains or not task.labels else Splits()
     first_split = splits.training or next(iter(splits.evaluation.values()), splits.test)
-    if trains and not splits.training and not own.training:
-        raise config["Train"].error("there is no dataset. Add one, such as {name: ImageFolder, data_dir: FOLDER}.")
-    if needs_data and not first_split and not own.training:
-        raise config["Eval"].error("there is no dataset. Add one, such as {name: ImageFolder, data_dir: FOLDER}.")
+    if not (splits.training or own.training) if trains else not (first_split or task.labels):
+        section = config["Train" if trains else "Eval"]
+        raise section.error("there is no dataset. Add one, such as {name: ImageFolder, data_dir: FOLDER}.")
     if first_split:
         task.learn_labels(first_split.samples)
 
     model = own.model or fresh_model(config, task)
     old_labels = _load_first_weights(model, pretrained, task, trains) if pretrained else None
-    if resumed:
+    if resumed and resumed["preprocessing"]:
         pipelines = Pipelines.stored_in(resumed, config["Global"]["output_dir"], trusted=True)
     else:
         pipelines = plan_pipelines(task, model, first_split and first_split.samples, pretrained, not trains)
@@ -95,8 +101,11 @@ def build_experiment(
     if own.training:
         runtime.channels_last = False  # with no image to try, a model that cannot take it would fail in mid-run
     place_model(experiment)
-    if purpose != "predict":
+    if trains:
         add_feeds(experiment, trains, old_labels)
+    elif pretrained:
+        experiment.scores = pretrained.checkpoint.get("evaluation")
+        task.adopt(experiment.scores)
     return experiment
 
 
@@ -108,8 +117,6 @@ def _load_first_weights(model: nn.Module, pretrained: Pretrained, task: Task, tr
             "labels. Name the labels that the weights were trained on (Global.class_list_path or "
             "Global.character_dict_path), or train from them as Global.pretrained_model."
         )
-    if not trains:
-        task.adopt(pretrained.checkpoint.get("evaluation"))
     return old_labels
 
 

@@ -69,7 +69,7 @@ def plan_pipelines(
     task: Task, model: nn.Module, samples: Samples | None, pretrained: Pretrained | None, for_testing_only: bool
 ) -> Pipelines:
     config = task.config
-    if pretrained and "preprocessing" in pretrained.checkpoint and _leaves_preprocessing_open(config):
+    if pretrained and pretrained.checkpoint.get("preprocessing") and _leaves_preprocessing_open(config):
         stored = pretrained.checkpoint
         names = [
             name

@@ -33,8 +33,6 @@ from .scoring import Scorer
 
 logger = logging.getLogger(__name__)
 
-_LEAST_SKIP_BUDGET = 10
-
 
 @dataclass
 class Trainer:
@@ -167,8 +165,8 @@ def stage_of(handler: object) -> str:
 
 def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
     """What a handler can ask for by naming a parameter."""
-    config, task, split = experiment.config, experiment.task, experiment.splits.training
-    lost_allowed = int(config["Global"]["max_lost_share"] * len(split.samples)) if split else 0
+    config, task, splits = experiment.config, experiment.task, experiment.splits
+    knows_preprocessing = splits.training or splits.evaluation or config["Eval"]["dataset"]
     return {
         "model": experiment.model,
         "optimizer": trainer.optimizer,
@@ -185,12 +183,12 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
         "score_batch": task.score_batch,
         "metric": config["Metric"]["main_indicator"],
         "mode": config["Metric"].get("mode"),
-        "budget": max(lost_allowed, _LEAST_SKIP_BUDGET) if config["Global"]["max_lost_share"] else 0,
+        "budget": experiment.skip_budget,
         "to_save": trainer.states,
         "metadata": {
             "config": to_plain(config),
             "task": task.describe(),
-            "preprocessing": experiment.pipelines.evaluation.describe(),
+            "preprocessing": experiment.pipelines.evaluation.describe() if knows_preprocessing else None,
             "training_preprocessing": experiment.pipelines.training.describe(),
             "run": {
                 "planned_ranks": experiment.planned_ranks,

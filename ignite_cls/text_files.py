@@ -37,7 +37,7 @@ def read_lines(
     path: str | Path,
     encoding: str | None = None,
     what: str = "The file",
-    encoding_fix: str = "set Global.encoding: {}",
+    encoding_fix: str = "set Global.encoding: {0} (for init and pack, pass --encoding {0})",
 ) -> Iterator[str]:
     """The lines without their ends, which may be LF, CRLF or CR. A byte-order mark outranks ``encoding``."""
     path = Path(path).expanduser()

@@ -55,7 +55,7 @@ def _run(config: Section, folder: RunFolder, fresh: bool, own: OwnParts | None, 
         )
     checkpoint = None if fresh else on_main(folder.checkpoint)
     changes = accept_changes(checkpoint, config) if checkpoint else []
-    experiment = build_experiment(config, "train", resumed=checkpoint, own=own)
+    experiment = build_experiment(config, trains=True, resumed=checkpoint, own=own)
     if checkpoint:
         check_data(checkpoint, experiment)
     trainer = build_trainer(experiment)

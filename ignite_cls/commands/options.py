@@ -46,7 +46,7 @@ def add_processes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local_rank", "--local-rank", help=argparse.SUPPRESS)
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, and nothing else, on standard output")
 
 
@@ -88,3 +88,7 @@ def new_file(path: str | Path, force: bool) -> Path:
 
 def print_json(content: Mapping[str, Any]) -> None:
     print(json.dumps(content, allow_nan=False))
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="the label file's encoding, if it is not Unicode")

@@ -28,13 +28,15 @@ _ALTERNATIVES = {
 }
 
 
-def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Section:
-    """The checked config, with its defaults filled in."""
+def load_config(source: ConfigSource, *override_layers: Sequence[str]) -> Section:
+    """The checked config, with its defaults filled in. Each layer is a list of ``KEY=VALUE`` strings."""
     if isinstance(source, Mapping):
         config = _with_bases(source.copy() if isinstance(source, Section) else Section.of(source), Path(), (), [])
     else:
         config = _read(_find(Path(source).expanduser(), str(source)), (), [])
-    return resolve(merge(config, parse_overrides(overrides)))
+    for overrides in override_layers:
+        config = merge(config, parse_overrides(overrides))
+    return resolve(config)
 
 
 def shipped_recipe(name: str) -> Path | None:

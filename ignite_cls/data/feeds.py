@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Protocol
 
@@ -83,6 +83,12 @@ class EvaluationSamples(_SampleFeed):
     @property
     def batch_count(self) -> int:
         return len(self.requests[rank() :: world_size()])
+
+    def sampled(self, count: int) -> EvaluationSamples:
+        """About so many of the samples, from batches all over the set."""
+        requests = self.requests[:: max(1, len(self.requests) // 8)]
+        size = max(1, count // len(requests))
+        return replace(self, workers=0, requests=[Request(r.ids[:size], r.seeds[:size]) for r in requests])
 
     def batches(self, skipped: dict[str, str]) -> Generator[Batch, None, None]:
         skipped.update(self.known_skipped)

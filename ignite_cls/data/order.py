@@ -133,6 +133,11 @@ class TrainingOrder:
         return batch
 
 
+def evaluation_seeds(ids: np.ndarray) -> np.ndarray:
+    """The same in every run, so that generated samples are too."""
+    return mix(ids, 0)
+
+
 def evaluation_requests(buckets: Sequence[Bucket]) -> list[Request]:
     """Every sample once. The batches are cut before they are dealt to ranks, so no score depends on the ranks."""
     requests = []
@@ -140,5 +145,5 @@ def evaluation_requests(buckets: Sequence[Bucket]) -> list[Request]:
         ids = np.concatenate([quota.ids for quota in bucket.quotas])
         for start in range(0, len(ids), bucket.batch_size):
             batch = ids[start : start + bucket.batch_size]
-            requests.append(Request(batch, mix(batch, 0)))
+            requests.append(Request(batch, evaluation_seeds(batch)))
     return requests

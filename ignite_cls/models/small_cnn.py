@@ -33,5 +33,13 @@ class SmallCNN(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(in_channels, num_classes)
 
+    def folded(self) -> SmallCNN:
+        """For export, in place: a batch norm moves through the pooling before it, if it keeps the order of values."""
+        for index, layer in enumerate(self.features):
+            norm = self.features[index + 1] if isinstance(layer, nn.MaxPool2d) else None
+            if isinstance(norm, nn.BatchNorm2d) and bool((norm.weight > 0).all()):
+                self.features[index], self.features[index + 1] = norm, layer
+        return self
+
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.dropout(self.features(images).mean(dim=(2, 3))))

@@ -39,6 +39,15 @@ def read_file(path: str) -> bytes:
         raise UnreadableImage(f"the file cannot be read ({getattr(error, 'strerror', error)})") from None
 
 
+def locate(folder_prefix: str, name: str) -> str:
+    """The path, with its accents composed or decomposed as the file system has them."""
+    prefix = "" if name.startswith("/") else folder_prefix
+    if name.isascii():
+        return prefix + name
+    spellings = [prefix + name, *(prefix + unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    return next(filter(os.path.exists, spellings), spellings[0])
+
+
 class _Files(Source):
     def __init__(self, root: Path) -> None:
         self._prefix = "" if root == Path() else os.path.join(root, "")
@@ -54,11 +63,11 @@ class _Files(Source):
         return self._names[row]
 
     def path(self, row: int) -> str:
-        return self._locate(self._alternatives(row)[0])
+        return locate(self._prefix, self._alternatives(row)[0])
 
     def read(self, row: int) -> bytes:
         names = self._alternatives(row)
-        return read_file(self._locate(random.choice(names) if len(names) > 1 else names[0]))
+        return read_file(locate(self._prefix, random.choice(names) if len(names) > 1 else names[0]))
 
     def byte_count(self, row: int) -> int:
         try:
@@ -78,13 +87,6 @@ class _Files(Source):
             except (ValueError, RecursionError):
                 return [name.replace("\\", "/")]
         return [name]
-
-    def _locate(self, name: str) -> str:
-        prefix = "" if name.startswith("/") else self._prefix
-        if name.isascii():
-            return prefix + name
-        spellings = [prefix + name, *(prefix + unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
-        return next(filter(os.path.exists, spellings), spellings[0])
 
 
 class ImageFolder(_Files):

@@ -17,6 +17,7 @@ from ...data.readers.dictionary import read_dictionary
 from ...data.samples import Samples
 from ...data.screening import Judge
 from ...data.transforms.catalogue import LABEL_OPERATIONS
+from ...errors import UserError
 from ...findings import Findings
 from ...handlers.text_scores import TextScores
 from ...models.recognition.recogniser import DECODERS, Recogniser
@@ -53,7 +54,9 @@ class Recognition(Task):
         self.labels = self.codec.labels
         self._decoder["out_channels"] = self.num_outputs
         self.indicators = SCORES + (GUIDE_SCORES if self.codec.scheme == "GTC" else ())
+        self._text_scores = TextScores(**vars(self.options))
         self._own_decoding = None
+        self._is_forbidden: Tensor | None = None
         if is_import_path(str(config["PostProcess"].get("name"))):
             section = config["PostProcess"]
             self._own_decoding = construct(find(section, {}, "post-processor"), section, {"characters": self.labels})
@@ -177,8 +180,7 @@ class Recognition(Task):
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> dict[str, Any]:
         """Each head's probabilities and, given targets, the logits for the loss. The first head is the one that counts."""
         if self.codec.scheme == "CTC" or not isinstance(model, Recogniser):
-            head = "gtc" if self.codec.scheme == "AR" else "ctc"
-            return {head: model(inputs)}
+            return {"gtc" if self.codec.scheme == "AR" else "ctc": model(inputs)}
         features = model.encoder(inputs)
         outputs = model.decoder(features, None)
         outputs = outputs if isinstance(outputs, dict) else {"gtc": outputs}
@@ -210,16 +212,35 @@ class Recognition(Task):
         targets = ctc_targets(output["y"]) if for_ctc else output["y"]
         readings = self.codec.decode(logits["ctc"] if isinstance(logits, Mapping) else logits, for_ctc)
         rows = zip(targets["label"][:, 0 if for_ctc else 1 :].tolist(), targets["length"].tolist(), strict=True)
-        metric = TextScores(**vars(self.options))
+        metric = self._text_scores
         references = [self.codec.text_of(row[:length], for_ctc) for row, length in rows]
         scores = metric.combine([metric.summarise([reading.prediction or "" for reading in readings], references)])
         return {name: scores[name] for name in ("acc", "norm_edit_dis")}
 
     def predictions(self, outputs: Mapping[str, Tensor], top_k: int = 0) -> list[Prediction]:
         probabilities = outputs["ctc" if "ctc" in outputs else "gtc"]
+        if self._is_forbidden is not None:
+            probabilities = probabilities.masked_fill(self._is_forbidden.to(probabilities.device), 0)
         if self._own_decoding is not None:
             return [Prediction(text, confidence) for text, confidence in self._own_decoding(probabilities)]
         return self.codec.decode(probabilities, for_ctc="ctc" in outputs)
+
+    def allow_only(self, characters: str, model: nn.Module) -> None:
+        """From now on, read no other characters."""
+        allowed = set(characters.lower() if self.codec.lower_case else characters)
+        if not allowed or allowed - self.codec.characters:
+            unknown = "".join(sorted(allowed - self.codec.characters))
+            raise UserError(f"The allowed characters must be in the model's dictionary, and {unknown!r} is not.")
+        is_forbidden = self._is_forbidden = torch.tensor([False, *(label not in allowed for label in self.labels)])
+        # A decoder that reads its own output must not be led on by a character that it may not write.
+        for name, layer in model.named_modules():
+            if name.endswith("tgt_word_prj"):
+                layer.register_forward_hook(lambda _, __, out: out.masked_fill(is_forbidden.to(out.device), -torch.inf))
+
+    def as_compared(self, label: str, reading: str) -> tuple[str, str]:
+        """The two strings whose equality ``acc`` counts."""
+        reference = self.codec.reference(label, for_ctc=self.codec.scheme != "AR")
+        return self._text_scores.normalise(reference), self._text_scores.normalise(reading)
 
     def truth(self, label: str) -> str:
         return label

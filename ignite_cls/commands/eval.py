@@ -1,0 +1,73 @@
+"""Score a model file on a folder or label file (default: its own Eval data), or a config's pretrained weights."""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..console import printable
+from ..csv_output import row_writer
+from .options import add_config, add_force, add_json, add_processes, add_trust, new_file, print_json, target_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser, "MODEL|CONFIG", "a .pth or .onnx file, a run's folder, or a config that names weights")
+    parser.add_argument("data", nargs="?", metavar="DATA", help="a folder of classes, a label file or an LMDB")
+    parser.add_argument("--split", choices=("eval", "test"), default="eval", help="the config's section to score")
+    parser.add_argument("--csv", metavar="FILE", help="write every sample's label and prediction")
+    add_force(parser)
+    add_json(parser)
+    add_trust(parser)
+    add_processes(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    target = target_of(arguments)
+    table = new_file(arguments.csv, arguments.force) if arguments.csv else None
+    from ..launch import launch
+    from ..model_file import device_setting
+
+    options = (arguments.overrides, arguments.trust_code, arguments.data, arguments.split)
+    score = partial(_score, target, *options, table, arguments.json)
+    launch(score, device_setting(target, arguments.overrides), arguments.nproc, log_to="stderr")
+
+
+def _score(
+    target: str, overrides: list[str], trust_code: bool, data: str | None, split: str, table: Path | None, as_json: bool
+) -> None:
+    from ..batch_norm import apply_batch_norm_mode
+    from ..handlers.collective import rank
+    from ..handlers.progress import format_values
+    from ..model_file import add_evaluation_data, open_model
+    from ..sample_results import score_with_samples
+    from ..scoring import Scorer
+
+    experiment = open_model(target, overrides, trust_code)
+    add_evaluation_data(experiment, data, split)
+    apply_batch_norm_mode(experiment)
+    sets: dict[str, Any] = {}
+    if table is None:
+        sets = Scorer(experiment.task, experiment.runtime).score_sets(experiment.model, experiment.evaluation)
+    else:
+        results = {}
+        for name in experiment.evaluation:
+            sets[name], results[name] = score_with_samples(experiment, name)
+        if rank() == 0:
+            _write_table(table, results)
+    if rank() == 0 and as_json:
+        print_json(next(iter(sets.values())) | ({"sets": sets} if len(sets) > 1 else {}))
+    for name, scores in sets.items() if rank() == 0 and not as_json else ():
+        print(printable(f"{name}: {format_values(scores)}"))
+        for label, values in scores.get("per_class", {}).items():
+            print(printable(f"  {label}: {format_values(values)}"))
+
+
+def _write_table(path: Path, results: dict[str, list[Any]]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        write = row_writer(file)
+        write(("path", "label", "prediction", "confidence", "correct", "set"))
+        for name, rows in results.items():
+            for row in rows:
+                write((row.name, row.truth, row.prediction, row.confidence, int(row.is_correct), name))

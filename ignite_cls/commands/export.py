@@ -1,0 +1,45 @@
+"""Export a model to ONNX, and verify the file with ONNX Runtime."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+
+from ..errors import UserError, listed
+from .options import add_force, add_overrides, add_trust, new_file
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("--out", required=True, metavar="FILE.onnx")
+    parser.add_argument("--data", metavar="DATA", help="images to verify with (default: the model's Eval data)")
+    add_force(parser)
+    add_trust(parser)
+    add_overrides(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if not arguments.out.endswith(".onnx"):
+        raise UserError(f"--out {arguments.out}: the name must end in .onnx.")
+    out = new_file(arguments.out, arguments.force)
+    from ..exporting import export
+    from ..model_file import add_evaluation_data, open_model
+
+    experiment = open_model(arguments.model, ["Global.device=cpu", *arguments.overrides], arguments.trust_code)
+    try:
+        add_evaluation_data(experiment, arguments.data)
+    except UserError as error:
+        if arguments.data:
+            raise
+        cause = str(error).splitlines()[0]
+        logger.warning(
+            "The model's Eval data is not at hand, so it is verified on noise. Pass --data for real images. %s", cause
+        )
+    result = export(experiment, out)
+    print(
+        f"Wrote {out}. ONNX Runtime gave the same {result.answers} answers on "
+        f"{'evaluation images' if experiment.evaluation else 'noise'}, at batch sizes {listed(result.batch_sizes)} and "
+        f"widths {listed(result.widths, 8)}; outputs were at most {result.largest_gap:.1e} apart."
+    )

@@ -1,0 +1,25 @@
+"""Write a label file or a folder of classes as an LMDB."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from .options import add_encoding
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--out", required=True, metavar="DIR")
+    add_encoding(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..config.section import Section
+    from ..data.datasets import read_samples
+    from ..inspection.layout import dataset_at
+    from ..packing import pack
+
+    dataset = Section.of(dataset_at(Path(arguments.data).expanduser(), arguments.encoding), arguments.data, "DATA")
+    written, left_out = pack(read_samples(dataset, {"encoding": arguments.encoding}), Path(arguments.out).expanduser())
+    print(f"Wrote {written:,} samples to {arguments.out}" + (f", and left out {left_out:,}." if left_out else "."))

@@ -1,0 +1,35 @@
+"""Write an HTML page about one run, or several side by side."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from .options import add_force, add_trust, new_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder")
+    parser.add_argument("--out", metavar="FILE", help="default: report.html in the first run's folder")
+    parser.add_argument("--data", metavar="DATA", help="score on this, instead of each run's Eval data")
+    add_force(parser)
+    add_trust(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from ..reporting.page import is_our_page
+    from ..reporting.report import report_of
+    from ..reporting.runs import read_run
+
+    folders = [Path(name).expanduser() for name in arguments.runs]
+    names = [folder.resolve().name for folder in folders]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {folder}" for number, folder in enumerate(folders, 1)]
+    runs = [
+        read_run(folder, name, arguments.data, arguments.trust_code)
+        for folder, name in zip(folders, names, strict=True)
+    ]
+    path = Path(arguments.out or folders[0] / "report.html").expanduser()
+    out = new_file(path, arguments.force or is_our_page(path))
+    out.write_text(report_of(runs), encoding="utf-8", errors="backslashreplace")
+    print(f"Wrote {out}")

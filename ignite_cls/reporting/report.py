@@ -1,0 +1,189 @@
+"""Put the report's chapters together."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.calibration import calibration_curve
+
+from ..config.yaml_text import dump_yaml
+from ..data.images import UnreadableImage, as_pil, decode
+from ..data.order import evaluation_seeds
+from ..randomness import seed_host
+from ..sample_results import SampleResult
+from ..tasks.recognition.task import Recognition
+from .charts import Line, bar_chart, line_chart
+from .classes import ClassAnalysis
+from .curves import training_curves
+from .intervals import Interval, wilson
+from .page import Chapter, Chart, Gallery, Table, Tile, render
+from .runs import Run
+from .texts import TextAnalysis
+
+_TILES = 24
+_SHARES = ("acc", "strict_acc", "top1", "top5", "gtc_acc")
+_NOT_SCORES = (
+    "fps",
+    "best_epoch",
+    "best_step",
+    "threshold_log_odds",
+    "per_class",
+    "confusion",
+    "skipped",
+    "num_samples",
+)
+_TIME_SPENT = {
+    "step": "training steps",
+    "data": "waiting for data",
+    "evaluation": "evaluation",
+    "handlers": "logs and saves",
+}
+
+
+class _Scored:
+    """A run with what follows from its samples."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.is_right = run, list[bool]()
+        self.analysis: ClassAnalysis | TextAnalysis | None = None
+        if run.experiment is None or not run.samples:
+            return
+        task = run.experiment.task
+        if isinstance(task, Recognition):
+            compared = [task.as_compared(sample.truth, sample.prediction) for sample in run.samples]
+            self.analysis, self.is_right = TextAnalysis(run.samples, compared), [a == b for a, b in compared]
+        else:
+            self.analysis = ClassAnalysis(run.samples, task.labels, task.config["Metric"].get("positive_class"))
+            self.is_right = [sample.is_correct for sample in run.samples]
+
+    def intervals(self) -> dict[str, Interval]:
+        scores = self.run.scores
+        shares = {name: wilson(scores[name], scores["num_samples"]) for name in _SHARES if scores.get(name) is not None}
+        return shares | (self.analysis.intervals() if self.analysis else {})
+
+    def tile(self, sample: SampleResult, truth: str, answer: str) -> Tile:
+        assert self.run.experiment is not None
+        part, row = next(iter(self.run.experiment.splits.evaluation.values())).samples.locate(sample.sample)
+        seed_host(
+            int(evaluation_seeds(np.array([sample.sample]))[0])
+        )  # rendered text comes out as it did in the evaluation
+        file = io.BytesIO()
+        try:
+            picture = as_pil(decode(part.source.read(row)))
+            picture.thumbnail((280, 168))
+            picture.save(file, "JPEG", quality=88)
+        except UnreadableImage:
+            pass  # only our default decoder refuses it; the tile still names it
+        confidence = "" if sample.confidence is None else f"{sample.confidence:.1%} · "
+        name = os.path.join(*sample.name.split(os.sep)[-2:])
+        return Tile(
+            f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}", truth, answer, confidence + name
+        )
+
+
+def report_of(runs: Sequence[Run]) -> str:
+    scored = [_Scored(run) for run in runs]
+    curves = [*training_curves({run.name: run.records for run in runs}), *filter(None, map(_time_chart, runs))]
+    chapters = [_headline(scored), Chapter("Training", parts=list(curves))]
+    if len(runs) > 1:
+        chapters.insert(1, _settings(runs))
+        chapters += [_fixed_and_broken(scored[0], other) for other in scored[1:]]
+    chapters += [_errors(entry) for entry in scored]
+    return render(" vs ".join(run.name for run in runs), chapters)
+
+
+def _headline(scored: Sequence[_Scored]) -> Chapter:
+    names = [
+        name for name in dict.fromkeys(key for entry in scored for key in entry.run.scores) if name not in _NOT_SCORES
+    ]
+    columns = []
+    for entry in scored:
+        scores, intervals = entry.run.scores, entry.intervals()
+        cells = [
+            "{:.4f}   [{:.4f}, {:.4f}]".format(scores[name], *intervals[name])
+            if name in intervals and scores.get(name) is not None
+            else scores.get(name)
+            for name in names
+        ]
+        best_step = (entry.run.summary.get("best") or {}).get("best_step")
+        columns.append([*cells, scores.get("num_samples"), scores.get("skipped"), best_step])
+    rows = list(zip([*names, "samples", "skipped", "best step"], *columns, strict=True))
+    tests = [entry.run.summary.get("test") or {} for entry in scored]
+    rows += [
+        (f"test set: {name}", *(test.get(name) for test in tests))
+        for name in ("acc", "auroc", "cer")
+        if any(name in test for test in tests)
+    ]
+    table = Table("Best model", ("score", *(entry.run.name for entry in scored)), rows, is_wide=True)
+    return Chapter(
+        "Scores", "With 95% confidence intervals: Wilson's for shares, and a bootstrap for the rest.", [table]
+    )
+
+
+def _time_chart(run: Run) -> Chart | None:
+    seconds = [run.summary.get("seconds", {}).get(activity, 0) for activity in _TIME_SPENT]
+    if not any(seconds):
+        return None
+    notes = [f"{spent:,.1f} s" for spent in seconds]
+    return bar_chart(f"Where the time went: {run.name}", list(_TIME_SPENT.values()), seconds, notes, "seconds")
+
+
+def _settings(runs: Sequence[Run]) -> Chapter:
+    keys = [key for key in dict.fromkeys(key for run in runs for key in run.settings) if key != "Global.output_dir"]
+    values = {key: [run.settings.get(key) for run in runs] for key in keys}
+    rows = [
+        (key, *(None if value in (None, {}) else dump_yaml(value, inline=True) for value in row))
+        for key, row in values.items()
+        if any((value or None) != (row[0] or None) for value in row)
+    ]
+    return Chapter(
+        "Settings", parts=[Table("Those that differ", ("setting", *(run.name for run in runs)), rows, is_wide=True)]
+    )
+
+
+def _fixed_and_broken(first: _Scored, other: _Scored) -> Chapter:
+    title = f"From {first.run.name} to {other.run.name}"
+    before = {
+        (sample.name, sample.truth): (sample, right)
+        for sample, right in zip(first.run.samples, first.is_right, strict=True)
+    }
+    fixed, broken, shared = list[tuple[SampleResult, SampleResult]](), list[tuple[SampleResult, SampleResult]](), 0
+    for sample, is_right in zip(other.run.samples, other.is_right, strict=True):
+        if earlier := before.get((sample.name, sample.truth)):
+            shared += 1
+            if is_right != earlier[1]:
+                (fixed if is_right else broken).append((earlier[0], sample))
+    if not shared:
+        return Chapter(title, "These runs were scored on different samples. Pass --data to score both on the same.")
+    galleries = [
+        Gallery(
+            f"{name}: {len(pairs):,}",
+            [other.tile(new, new.truth, f"{old.prediction} → {new.prediction}") for old, new in pairs[:_TILES]],
+        )
+        for name, pairs in (("Fixed", fixed), ("Broken", broken))
+    ]
+    note = f"Of {shared:,} shared samples, {len(fixed):,} were fixed and {len(broken):,} broke."
+    return Chapter(title, note, list(galleries))
+
+
+def _errors(entry: _Scored) -> Chapter:
+    run = entry.run
+    if entry.analysis is None:
+        return Chapter(f"Errors of {run.name}", run.problem or "There are no samples.")
+    confidences = [
+        min(1.0, sample.confidence or 0.0) if sample.confidence == sample.confidence else 0.0 for sample in run.samples
+    ]
+    right, claimed = calibration_curve(entry.is_right, confidences, pos_label=True, n_bins=10, strategy="quantile")
+    calibration = line_chart("Calibration", [Line("", claimed, right)], "confidence", "share correct", diagonal=True)
+    wrong = [sample for sample, is_right in zip(run.samples, entry.is_right, strict=True) if not is_right]
+    wrong.sort(key=lambda sample: -(sample.confidence or 0))
+    tiles = [entry.tile(sample, sample.truth, sample.prediction or "(nothing)") for sample in wrong[:_TILES]]
+    parts = sorted([*entry.analysis.parts(), calibration], key=lambda part: part.kind)
+    gallery = Gallery("Most confident errors: the label in green, the answer in red", tiles)
+    return Chapter(
+        f"Errors of {run.name}", f"{len(wrong):,} of {len(run.samples):,} samples are wrong.", [*parts, gallery]
+    )

@@ -1,0 +1,73 @@
+"""What a report knows of one run."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..build import Experiment
+from ..config.loading import load_config
+from ..config.section import flatten
+from ..errors import UserError
+from ..handlers.run_summary import SUMMARY_VERSION
+from ..model_file import add_evaluation_data, open_model
+from ..sample_results import SampleResult, score_with_samples
+from ..text_files import missing_path
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Run:
+    name: str
+    settings: dict[str, Any]
+    summary: dict[str, Any]
+    records: list[dict[str, Any]]
+    scores: dict[str, Any]
+    experiment: Experiment | None = None
+    samples: list[SampleResult] = field(default_factory=list)
+    problem: str | None = None
+    """Why there are no samples."""
+
+
+def read_records(folder: Path) -> list[dict[str, Any]]:
+    """The lines of ``metrics.jsonl``, less one that a running or killed run has half written."""
+    path, records = folder / "metrics.jsonl", []
+    for number, line in enumerate(path.read_bytes().splitlines(keepends=True) if path.is_file() else (), 1):
+        try:
+            records += [json.loads(line)] if line.strip() else []
+        except ValueError:
+            if line.endswith(b"\n"):
+                raise UserError(f"{path}:{number}: the line is not JSON. Correct or delete it.") from None
+    return records
+
+
+def read_run(folder: Path, name: str, data: str | None, trust_code: bool) -> Run:
+    """Also scores the run's best model again, for what it says of each sample."""
+    if not folder.exists():
+        raise UserError(missing_path(folder, "The run folder"))
+    if not (folder / "config.yml").is_file():
+        raise UserError(f"{folder} is not a run's folder: it has no config.yml. Name a Global.output_dir.")
+    try:
+        summary = json.loads((folder / "summary.json").read_bytes()) if (folder / "summary.json").is_file() else {}
+    except ValueError:
+        raise UserError(f"{folder / 'summary.json'} is not JSON. Delete it; the report can do without.") from None
+    if summary.get("format_version", SUMMARY_VERSION) > SUMMARY_VERSION:
+        raise UserError(f"{folder} was written by a newer release. Upgrade ignite_cls.")
+    run = Run(
+        name, flatten(load_config(folder / "config.yml")), summary, read_records(folder), summary.get("best") or {}
+    )
+    try:
+        experiment = open_model(folder, trust_code=trust_code)
+        add_evaluation_data(experiment, data)
+        run.scores, run.samples = score_with_samples(experiment, next(iter(experiment.evaluation)), keep_logits=True)
+        run.experiment = experiment
+    except UserError as error:
+        if data is not None:
+            raise
+        run.problem = f"Its samples could not be scored, so only the logged figures are shown. {error}"
+        logger.warning("%s: %s Pass --data if the data has moved.", name, run.problem)
+    return run

@@ -1,0 +1,59 @@
+"""What a recogniser gets wrong."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from ..sample_results import SampleResult
+from .charts import bar_chart
+from .intervals import Interval, bootstrap
+from .page import Chart, Table
+
+_LONGEST_SHOWN, _CONFUSIONS_LISTED = 14, 50
+
+
+class TextAnalysis:
+    """``compared`` holds each sample's truth and reading as ``acc`` compares them."""
+
+    def __init__(self, samples: Sequence[SampleResult], compared: Sequence[tuple[str, str]]) -> None:
+        self._samples, self._compared = samples, compared
+
+    def intervals(self) -> dict[str, Interval]:
+        edits, lengths = np.array(
+            [(Levenshtein.distance(s.prediction, s.truth), len(s.truth)) for s in self._samples]
+        ).T
+        distances = np.array([Levenshtein.normalized_distance(*pair) for pair in self._compared])
+
+        def score(rows: np.ndarray) -> dict[str, float]:
+            cer = edits[rows].sum() / lengths[rows].sum() if lengths[rows].any() else math.nan
+            return {"cer": cer, "norm_edit_dis": 1 - distances[rows].mean()}
+
+        return bootstrap(score, len(edits))
+
+    def parts(self) -> list[Chart | Table]:
+        totals, right, confusions = Counter[int](), Counter[int](), Counter[tuple[str, str]]()
+        for truth, reading in self._compared:
+            length = min(len(truth), _LONGEST_SHOWN)
+            totals[length] += 1
+            right[length] += truth == reading
+            for edit in Levenshtein.editops(truth, reading):
+                was = "(nothing)" if edit.tag == "insert" else _visible(truth[edit.src_pos])
+                confusions[was, "(nothing)" if edit.tag == "delete" else _visible(reading[edit.dest_pos])] += 1
+        lengths = sorted(totals)
+        shares = [right[length] / totals[length] for length in lengths]
+        names = [f"{length}+" if length == _LONGEST_SHOWN else str(length) for length in lengths]
+        notes = [f"{share:.0%} of {totals[length]:,}" for share, length in zip(shares, lengths, strict=True)]
+        rows = [(*pair, count) for pair, count in confusions.most_common(_CONFUSIONS_LISTED)]
+        return [
+            bar_chart("Accuracy by length", names, shares, notes, "share read correctly"),
+            Table("Character confusions", ("true", "read as", "count"), rows),
+        ]
+
+
+def _visible(character: str) -> str:
+    return "(space)" if character == " " else character if character.isprintable() else ascii(character)
