@@ -20,7 +20,6 @@ from .runtime import Runtime
 from .tasks import task_for
 from .tasks.base import Task
 
-
 _LEAST_SKIP_BUDGET = 10
 
 

@@ -27,6 +27,7 @@ from .handlers.collective import broadcast, on_any_rank, rank, world_size
 from .handlers.errors import DataError, TrainingError
 from .handlers.signals import STOP_SIGNALS
 from .processes import die_with_parent
+from .rendezvous import init_method
 from .runtime import wants_gpu
 
 T = TypeVar("T")
@@ -69,10 +70,8 @@ def launch(function: Callable[[], T], device: str, nproc: int = 1, log_to: str =
         with _without_slurm():
             return _spawn(function, backend, nproc, log_to)
     results = []
-    with (
-        _without_slurm("WORLD_SIZE" in os.environ),
-        idist.Parallel(backend if launched_ranks() > 1 else None) as parallel,
-    ):
+    options: dict[str, Any] = {"backend": backend, "init_method": init_method()} if launched_ranks() > 1 else {}
+    with _without_slurm("WORLD_SIZE" in os.environ), idist.Parallel(**options) as parallel:
         parallel.run(lambda local_rank: results.append(function()))
     return results[0]
 

@@ -106,14 +106,13 @@ class TrainingOrder:
         epoch_plan = functools.lru_cache(1)(self._plan)
         for step in range(first_step, last_step):
             epoch, position = divmod(step, self.steps_per_epoch)
-            ids = epoch_plan(epoch)(position)
+            ids, full_size = epoch_plan(epoch)(position)
             # Every rank needs a batch, and batch norm needs two samples, so a tiny last batch repeats some.
-            least = min(2 * ranks, max(bucket.batch_size for bucket in self.buckets))
-            ids = np.resize(ids, max(len(ids), least, ranks))
+            ids = np.resize(ids, max(len(ids), min(2 * ranks, full_size), ranks))
             seeds = mix(np.arange(len(ids)), derive_seed(self._seed, "samples", step))
             yield Request(ids[rank::ranks], seeds[rank::ranks], epoch)
 
-    def _plan(self, epoch: int) -> Callable[[int], np.ndarray]:
+    def _plan(self, epoch: int) -> Callable[[int], tuple[np.ndarray, int]]:
         rng = generator(self._seed, "order", epoch)
         orders = [np.concatenate([quota.draw(rng) for quota in bucket.quotas]) for bucket in self.buckets]
         for order in orders:
@@ -123,12 +122,12 @@ class TrainingOrder:
             rng.shuffle(sequence)
         firsts = np.cumsum([0, *self._batch_counts])
 
-        def batch(position: int) -> np.ndarray:
+        def batch(position: int) -> tuple[np.ndarray, int]:
             index = int(np.searchsorted(firsts, sequence[position], side="right")) - 1
             order, size = orders[index], self.buckets[index].batch_size
             ids = order[(sequence[position] - firsts[index]) * size :][:size]
             fills = self._last_batch == "fill" and len(order) > size
-            return np.concatenate([ids, order[: size - len(ids)]]) if fills else ids
+            return np.concatenate([ids, order[: size - len(ids)]]) if fills else ids, size
 
         return batch
 

@@ -1,0 +1,99 @@
+"""A user's own components, named by import path in the tests."""
+
+import os
+import signal
+
+import numpy as np
+import torch
+from ignite.engine import Events
+from PIL import ImageOps
+from torch import nn
+
+from ignite_cls.handlers import before_update, veto_update
+from ignite_cls.handlers.collective import rank
+
+
+class Net(nn.Module):
+    """No batch norm, an unused layer, and a .view that channels_last breaks."""
+
+    def __init__(self, num_classes, activation="ReLU"):
+        super().__init__()
+        self.conv, self.activation = nn.Conv2d(3, 4, 3, 2), getattr(nn, activation)()
+        self.unused, self.head = nn.Linear(1, 1), nn.Linear(4 * 7 * 7, num_classes)
+
+    def forward(self, images):
+        return self.head(self.activation(self.conv(images)).view(len(images), -1))
+
+
+class BatchDependentNet(Net):
+    def forward(self, images):
+        return super().forward(images) + int(images.shape[0])  # tracing freezes the number
+
+
+class Squares:
+    classes = ("dark", "light")
+
+    def __init__(self, count):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, index):
+        return np.full((16, 16, 3), 200 * (index % 2) + index, np.uint8), index % 2
+
+
+class Invert:
+    def __call__(self, image):
+        return ImageOps.invert(image)
+
+
+class TwoPartLoss(nn.Module):
+    def forward(self, logits, targets):
+        return {"loss": nn.functional.cross_entropy(logits, targets), "spread": logits.std()}
+
+
+class OnlyClass:
+    def __init__(self, label):
+        self.label = label
+
+    def weights(self, labels):
+        return [float(label == self.label) for label in labels]
+
+
+class VetoAll:
+    stage = "guard"
+
+    def __init__(self, optimizer):
+        self.optimizer = optimizer
+
+    def attach(self, engine):
+        before_update(engine, self.optimizer, veto_update)
+
+
+class Mishap:
+    """Does something at one step on one rank, unless the file 'mishap' says that it has happened."""
+
+    def __init__(self, step, action, on_rank=0):
+        self.step, self.action, self.on_rank = step, action, on_rank
+
+    def attach(self, engine):
+        engine.add_event_handler(Events.ITERATION_COMPLETED(once=self.step), self.act)
+
+    def act(self, engine):
+        if rank() != self.on_rank or os.path.exists("mishap"):
+            return
+        open("mishap", "w").close()
+        if self.action == "terminate":
+            engine.terminate()
+        elif self.action == "raise":
+            raise RuntimeError("planted failure")
+        else:
+            for name in self.action.split():
+                signal.raise_signal(getattr(signal, name))
+
+
+def not_a_number(num_classes):
+    model = Net(num_classes)
+    model.head.bias.data.fill_(torch.nan)
+    return model

@@ -1,0 +1,168 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from benchmarks.faults import differences
+from benchmarks.forked import Launch
+from benchmarks.toy_jobs import write_class_folders
+
+from .conftest import PYTHON, merged, without_timings, write_config
+from .test_resume import with_mishap
+
+
+def run(*arguments, status=0):
+    launch = Launch([write_config(word) if isinstance(word, dict) else word for word in arguments], Path("log"))
+    assert launch.wait() == status, launch.output
+    return launch.output
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.mark.parametrize("case", ["classifier", "two samples", "recogniser"])
+def test_scores_do_not_depend_on_the_number_of_ranks(request, case):
+    model = request.getfixturevalue("recogniser_run" if case == "recogniser" else "classifier_run")
+    data = [write_class_folders(Path("two"), {"a": 1, "b": 1})] if case == "two samples" else []
+    outputs = [run("eval", model, *data, "--json", "--nproc", ranks) for ranks in (1, 2, 3)]
+    scores = [without_timings(json.loads(output.splitlines()[-1])) for output in outputs]
+    assert scores[0] == scores[1] == scores[2] and scores[0]["num_samples"] == (2 if data else 21)
+
+
+def test_two_ranks_match_one_at_twice_the_batch(classifier):
+    config = classifier | {
+        "Architecture": {"name": "tests.plugins.Net"},
+        "Optimizer": {"name": "SGD", "lr": 0.05, "momentum": 0.9},
+    }
+    config["Train"]["dataset"]["transforms"] = [
+        {"ColorJitter": {"contrast": 0.3}},
+        {"RandomCrop": {"size": 16, "padding": 2}},
+        "RandomHorizontalFlip",
+    ]
+    for ranks in (1, 2):
+        settings = (
+            f"Global.output_dir={ranks}",
+            f"Train.loader.batch_size_per_card={12 // ranks}",
+            "Global.epoch_num=5",
+        )
+        run("train", config, "--nproc", ranks, "-o", *settings, "Global.accumulation_steps=2")
+    one, two = (torch.load(f"{ranks}/latest.pth") for ranks in (1, 2))
+    assert one["global_step"] == two["global_step"] == 20
+    torch.testing.assert_close(one["state_dict"], two["state_dict"], atol=1e-6, rtol=0)
+
+
+def test_a_signal_at_one_rank_saves_all_and_another_count_resumes(cli, classifier):
+    config = with_mishap(merged(classifier, Global={"use_sync_bn": True}), 2, "SIGUSR1", on_rank=1)
+    assert "use_sync_bn needs GPUs" in run("train", config, "--nproc", 2, status=128 + signal.SIGUSR1)
+    log = cli("train", config).out
+    assert "Resuming from step 2 of 6" in log and "no longer bit-identical: processes changed from 2 to 1" in log
+
+
+def test_a_handlers_stop_at_one_rank_is_agreed(classifier):
+    run("train", with_mishap(classifier, 2, "terminate", on_rank=1), "--nproc", 2)
+    assert json.loads(Path("run/summary.json").read_text())["global_step"] == 2
+
+
+def test_a_mistake_is_told_once_without_a_traceback(classifier):
+    output = run("train", classifier, "--nproc", 2, "-o", "Optimizer.momentun=1", status=2)
+    assert output.count("unknown key") == 1 and "Traceback" not in output
+
+
+def test_a_failing_rank_ends_all_with_its_error(classifier):
+    output = run("train", with_mishap(classifier, 2, "raise", on_rank=1), "--nproc", 2, status=1)
+    assert "Rank 1 failed" in output and "planted failure" in output
+
+
+@pytest.mark.parametrize(
+    "victim, number, status",
+    [("rank", signal.SIGKILL, 1), ("launcher", signal.SIGKILL, -9), ("group", signal.SIGINT, 130)],
+)
+def test_no_process_is_left_behind(classifier, victim, number, status):
+    config = merged(classifier, Global={"epoch_num": 10**6, "save_epoch_step": None})
+    launch = Launch(["train", write_config(config), "--nproc", 2, "-o", "Train.loader.num_workers=1"], Path("log"))
+    try:
+        assert launch.wait_until(lambda: "ETA" in launch.output)
+        launcher = psutil.Process(launch.pid)
+        family = launcher.children(recursive=True)
+        os.kill({"rank": launcher.children()[-1].pid, "launcher": launch.pid, "group": -launch.pid}[victim], number)
+        assert launch.wait(timeout=60) == status, launch.output
+        survivors = psutil.wait_procs(family, timeout=3)[1]
+        assert len(family) == 4 and all(process.status() == psutil.STATUS_ZOMBIE for process in survivors)
+        assert ("Saved at step" in launch.output) == (victim == "group")
+    finally:
+        launch.signal_group(signal.SIGKILL)
+
+
+def together(*commands):
+    """Runs (arguments, environment) pairs at once, and gives their output."""
+    processes = []
+    for index, (arguments, environment) in enumerate(commands):
+        with open(f"log{index}", "w") as log:
+            options = {"stdout": log, "stderr": log, "env": os.environ | environment}
+            processes.append(subprocess.Popen([PYTHON, *map(str, arguments)], **options))
+    try:
+        statuses = [process.wait(300) for process in processes]
+    finally:
+        for process in processes:
+            process.terminate()
+    output = "".join(Path(f"log{index}").read_text() for index in range(len(commands)))
+    assert not any(statuses), output
+    return output
+
+
+def torchrun(port, *options):
+    return [
+        "-m",
+        "torch.distributed.run",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+        *options,
+        "-m",
+        "ignite_cls.run",
+        "config.yml",
+    ]
+
+
+def test_two_torchrun_nodes_and_a_restart_give_the_same_run(classifier):
+    write_config(with_mishap(classifier, 5, "SIGKILL", on_rank=1))
+    output = together(([*torchrun(free_port(), "--nproc-per-node=2", "--max-restarts=2"), "--fresh"], {}))
+    assert "Resuming from step 3" in output
+    port = free_port()
+    together(
+        *(
+            ([*torchrun(port, "--nnodes=2", f"--node-rank={node}"), "-o", "Global.output_dir=nodes"], {})
+            for node in (0, 1)
+        )
+    )
+    assert differences(Path("run"), Path("nodes")) == []
+
+
+def test_slurm_and_a_users_own_parallel(classifier):
+    write_config(classifier)
+    job = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "2", "SLURM_JOB_NUM_NODES": "1", "SLURM_JOB_NODELIST": "localhost"}
+    job |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    together(
+        *(
+            (["-m", "ignite_cls.run", "config.yml"], job | {"SLURM_PROCID": rank, "SLURM_LOCALID": rank})
+            for rank in "01"
+        )
+    )
+    Path("own.py").write_text(
+        "import ignite.distributed as idist\n"
+        "from ignite_cls import train\n"
+        "def job(local_rank):\n"
+        "    assert train('config.yml', overrides=['Global.output_dir=own'])['global_step'] == 6\n"
+        f"with idist.Parallel('gloo', 2, master_port={free_port()}, start_method='fork') as parallel:\n"
+        "    parallel.run(job)\n"
+    )
+    together((["own.py"], {}))
+    assert differences(Path("run"), Path("own")) == []
