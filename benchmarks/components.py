@@ -125,7 +125,7 @@ def metrics() -> None:
     cases = {"torchmetrics": ("torchmetrics", 50_000, 1000), "ours": ("ours", 50_000, 1000)}
     cases |= {"ours, 50,000 x 100": ("ours", 50_000, 100), "ours, 500,000 x 100": ("ours", 500_000, 100)}
     context, memory = multiprocessing.get_context("forkserver"), {}
-    context.set_forkserver_preload(["torchmetrics", "benchmarks.components"])
+    context.set_forkserver_preload(["torchmetrics", "torchvision", "ignite_cls.build"])
 
     def in_new_process(name: str) -> float:
         with ProcessPoolExecutor(1, context) as pool:

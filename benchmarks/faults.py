@@ -76,7 +76,7 @@ def _kill(launch: Launch, folder: Path, moment: str, rng: random.Random) -> bool
     elif moment == "in a save":
         stale = set(folder.glob(".*.pth.*.tmp"))
         for _ in range(rng.randint(1, 3)):
-            launch.wait_until(lambda: set(folder.glob(".*.pth.*.tmp")) - stale, pause=0.0003)
+            launch.wait_until(lambda seen=stale: set(folder.glob(".*.pth.*.tmp")) - seen, pause=0.0003)
             stale |= set(folder.glob(".*.pth.*.tmp"))
     else:
         marker, times = (

@@ -1,14 +1,14 @@
 # CIFAR-10 on a CPU in a few minutes. cifar10_resnet50.yml is the classic recipe for a GPU.
 Global:
   output_dir: output/cifar10
-  epoch_num: 9
+  epoch_num: 7
   use_amp: true  # only where bfloat16 is fast
 
-Architecture: {name: small_cnn, widths: [32, 96, 128]}
+Architecture: {name: small_cnn}
 
 # For SGD: -o Optimizer='{name: SGD, lr: 0.2, momentum: 0.9, nesterov: true, weight_decay: 1e-3}'
-Optimizer: {name: ConvMuon, lr: 0.015, weight_decay: 0.25, filter_bias_and_bn: true}
-LRScheduler: {name: LinearLR, warmup_epoch: 0.9}
+Optimizer: {name: ConvMuon, lr: 0.015, weight_decay: 0.2, filter_bias_and_bn: true}
+LRScheduler: {name: LinearLR, warmup_epoch: 0.7}
 Loss: {label_smoothing: 0.1}
 Metric: {every_batches: null}  # a number also logs the scores so far during an evaluation
 

@@ -4,7 +4,7 @@
 # and name the "name index" file in Global.class_list_path.
 Global:
   output_dir: output/deepfake
-  epoch_num: 10
+  epoch_num: 8
   use_amp: true
   use_sync_bn: true
 

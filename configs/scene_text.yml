@@ -2,7 +2,7 @@
 # It reads digits and letters, ignoring case. docs/performance.md lists the font packages it was measured with.
 Global:
   output_dir: output/scene_text
-  epoch_num: 12
+  epoch_num: 8
   use_amp: true  # only where bfloat16 is fast
   grad_clip_val: 10
   save_epoch_step: null
@@ -13,13 +13,13 @@ Architecture:
   Encoder: {name: SmallTextEncoder, widths: [16, 48, 96], depths: [0, 1, 2], out_channels: 160, context: 3}
 
 Optimizer: {name: ConvMuon, lr: 4e-3, weight_decay: 0.08, momentum: 0.95, filter_bias_and_bn: true}
-LRScheduler: {name: LinearLR, warmup_epoch: 0.3}
+LRScheduler: {name: LinearLR, warmup_epoch: 0.25}
 Metric: {is_filter: true, main_indicator: norm_edit_dis}  # steadier than acc on a few hundred crops
 
 Train:
   dataset:
     name: MixedDataSet
-    samples_per_epoch: 76800
+    samples_per_epoch: 70400
     sources:
       rendered:
         name: SyntheticText
@@ -36,7 +36,7 @@ Train:
         augment:
           - SceneAug:
     transforms:
-      - RecTVResize: {image_shape: [32, 112], padding: false}
-  loader: {batch_size_per_card: 128}
+      - RecTVResize: {image_shape: [32, 96], padding: false}
+  loader: {batch_size_per_card: 128, num_workers: 1}
 
 Eval: {split: 0.1}  # of the real crops

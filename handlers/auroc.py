@@ -40,7 +40,8 @@ class AUROC(ExactMetric):
         self.average = average
 
     def summarise(self, predictions: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
-        return logits_and_targets(predictions, targets)
+        logits, classes = logits_and_targets(predictions, targets)
+        return logits.copy(), classes
 
     def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float | list[float]:
         if not parts:

@@ -48,10 +48,10 @@ def undefined(metric: str, reason: str) -> float:
 
 
 def to_numpy(values: Any) -> np.ndarray:
-    """A copy on the host, since the caller may reuse the tensor."""
+    """On the host. It may share the tensor's memory, so whatever is kept must be copied."""
     tensor = torch.as_tensor(values).detach()
     is_half = tensor.dtype in (torch.float16, torch.bfloat16)
-    return tensor.to("cpu", torch.float32 if is_half else tensor.dtype, copy=True).numpy()
+    return tensor.to("cpu", torch.float32 if is_half else tensor.dtype).numpy()
 
 
 def logits_and_targets(logits: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:

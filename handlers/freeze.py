@@ -54,7 +54,13 @@ class Freeze:
         engine.add_event_handler(Events.ITERATION_STARTED, lambda engine: self._set(engine.state.iteration))
 
     def _set(self, step: int) -> None:
-        frozen = self.until_step is None or step <= self.until_step
+        self._freeze(self.until_step is None or step <= self.until_step)
+
+    def close(self) -> None:
+        """Give the model back as it was."""
+        self._freeze(False)
+
+    def _freeze(self, frozen: bool) -> None:
         if frozen == self._is_frozen:
             return
         self._is_frozen = frozen

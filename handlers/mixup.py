@@ -6,6 +6,7 @@ import torch
 from ignite.engine import Engine
 from torch.nn import functional as F
 
+from .errors import DataError
 from .events import before_forward
 
 
@@ -41,6 +42,8 @@ class Mixup:
     def _mix(self, engine: Engine) -> None:
         assert isinstance(engine.state.batch, tuple | list)
         images, labels = engine.state.batch
+        if not isinstance(labels, torch.Tensor):
+            raise DataError("Mixup needs one class index for each image, so it is for classifiers. Remove it.")
         chance, kind, row, column = torch.rand(4).tolist()
         if chance >= self.probability:
             return

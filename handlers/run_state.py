@@ -45,6 +45,8 @@ class RunState:
     skip_update: bool | Tensor = False
     """Set through ``veto_update``."""
     stop: Stop | None = None
+    is_complete: bool = False
+    """True once the last step is done, after which there is nothing left to stop."""
     has_evaluation: bool = False
     evaluation: EvaluationResult | None = None
     averages: dict[str, nn.Module] = field(default_factory=dict)

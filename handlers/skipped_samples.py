@@ -43,7 +43,7 @@ class SkippedSamples:
 
     def _note(self, engine: Engine) -> None:
         batch = engine.state.batch
-        reported = batch.get("skipped", {}) if isinstance(batch, Mapping) else {}
+        reported: Mapping[str, str] = batch.get("skipped", {}) if isinstance(batch, Mapping) else {}
         new = {sample: reason for sample, reason in reported.items() if sample not in self._reasons}
         if not on_any_rank(bool(new)):
             return

@@ -18,7 +18,7 @@ def request_stop(engine: Engine, reason: str, finished: bool = True, signal: int
     run = run_state(engine)
     if not engine.has_event_handler(_attach_last, Events.STARTED):
         engine.terminate()
-    if run.stop is None or (finished and not run.stop.finished):
+    if not run.is_complete and (run.stop is None or (finished and not run.stop.finished)):
         run.stop = Stop(reason, finished, signal)
 
 
@@ -33,7 +33,7 @@ def agree_on_stops(engine: Engine) -> None:
 
 def _attach_last(engine: Engine) -> None:
     # Ignite has no priorities, so attaching once the run has started is the only way to come after every handler.
-    run_state(engine).stop = None
+    run_state(engine).is_complete, run_state(engine).stop = False, None
     if not engine.has_event_handler(_settle, Events.EPOCH_COMPLETED):
         for event in (Events.ITERATION_STARTED, Events.ITERATION_COMPLETED, Events.EPOCH_COMPLETED):
             engine.add_event_handler(event, _turn_terminate_into_request)
@@ -49,7 +49,7 @@ def _turn_terminate_into_request(engine: Engine) -> None:
 def _settle(engine: Engine) -> None:
     run = run_state(engine)
     if engine.state.iteration == total_steps(engine):
-        run.stop = None  # the run is complete anyway
+        run.is_complete, run.stop = True, None
     elif not run.mid_accumulation and on_any_rank(run.stop is not None):
         # A final stop outranks a pause, or the resumed run would train past it.
         run.stop = max((stop for stop in gather(run.stop) if stop), key=lambda stop: stop.finished)

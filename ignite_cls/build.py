@@ -91,7 +91,7 @@ def build_experiment(
     if resumed and resumed["preprocessing"]:
         pipelines = Pipelines.stored_in(resumed, config["Global"]["output_dir"], trusted=True)
     else:
-        pipelines = plan_pipelines(task, model, first_split and first_split.samples, pretrained, not trains)
+        pipelines = plan_pipelines(task, model, first_split.samples if first_split else None, pretrained, not trains)
     experiment = Experiment(
         config, task, runtime, model, pipelines, input_shape_of(pipelines.evaluation), splits, pretrained
     )
@@ -101,7 +101,8 @@ def build_experiment(
         runtime.channels_last = False  # with no image to try, a model that cannot take it would fail in mid-run
     place_model(experiment)
     if trains:
-        add_feeds(experiment, trains, old_labels)
+        began_without = resumed["run"]["data"].get("Train", {}).get("without_image") if resumed else None
+        add_feeds(experiment, trains, old_labels, began_without)
     elif pretrained:
         experiment.scores = pretrained.checkpoint.get("evaluation")
         task.adopt(experiment.scores)
@@ -110,7 +111,13 @@ def build_experiment(
 
 def _load_first_weights(model: nn.Module, pretrained: Pretrained, task: Task, trains: bool) -> list[str] | None:
     loaded, old_labels = load_pretrained(model, pretrained, task)
-    if loaded.fresh and (not trains or task.config["Global"]["checkpoints"]):
+    continues = trains and task.config["Global"]["checkpoints"]
+    if continues and old_labels not in (None, task.labels):
+        raise task.config["Global"].error(
+            "its labels differ from this run's, so its optimizer would not fit. Give it as Global.pretrained_model.",
+            "checkpoints",
+        )
+    if loaded.fresh and (continues or not trains):
         raise UserError(
             f"{pretrained.origin} does not fit {listed(loaded.fresh)} of this model, which has {len(task.labels)} "
             "labels. Name the labels that the weights were trained on (Global.class_list_path or "
@@ -126,13 +133,15 @@ def place_model(experiment: Experiment) -> None:
         raise explain_misfit(error, experiment.config["Architecture"], experiment.input_shape) from None
 
 
-def add_feeds(experiment: Experiment, trains: bool, old_labels: list[str] | None = None) -> None:
+def add_feeds(
+    experiment: Experiment, trains: bool, old_labels: list[str] | None = None, began_without: list[int] | None = None
+) -> None:
     """Screen the experiment's splits, raise what is wrong with any of them, and make their feeds."""
     splits, pipelines, task = experiment.splits, experiment.pipelines, experiment.task
     builder = FeedBuilder(task, experiment.model, experiment.runtime, experiment.data_digests)
     scored = [*splits.evaluation.values(), *([splits.test] if splits.test else [])]
     if trains and splits.training:
-        _, judge = builder.screen(splits.training, pipelines.training, is_training=True)
+        _, judge = builder.screen(splits.training, pipelines.training, True, began_without)
         builder.warn_of_shared_files(splits.training, scored)
         if experiment.pretrained:
             task.review_fine_tuning(old_labels or task.labels, judge)

@@ -49,6 +49,10 @@ class Splits:
     evaluation: dict[str, Split] = field(default_factory=dict)
     test: Split | None = None
 
+    @property
+    def training_samples(self) -> Samples | None:
+        return self.training.samples if self.training else None
+
 
 def names_data(dataset: Section | None) -> bool:
     return bool(dataset and dataset.keys() - {"transforms"})
@@ -105,10 +109,12 @@ class FeedBuilder:
     runtime: Runtime
     digests: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def screen(self, split: Split, pipeline: Pipeline, is_training: bool) -> tuple[Screened, Judge]:
+    def screen(
+        self, split: Split, pipeline: Pipeline, is_training: bool, began_without: list[int] | None = None
+    ) -> tuple[Screened, Judge]:
         """Leaves the split with the samples that will be used, and notes what is wrong with the others."""
         task, judge = self.task, self.task.judge(self.model, pipeline, is_training)
-        screened = screen(split.samples, judge, is_training)
+        screened = screen(split.samples, judge, is_training, began_without)
         max_lost_share = task.config["Global"]["max_lost_share"]
         report_losses(split.title, screened, split.dataset, max_lost_share, is_training, task.findings)
         task.review(split.title, judge, is_training)
@@ -116,6 +122,7 @@ class FeedBuilder:
         self.digests[split.title] = {
             "samples": len(split.samples),
             "labels": screened.label_digest,
+            "without_image": screened.without_image if is_training else [],
             "images": screened.file_digest + split.samples.content_digest(),
         }
         return screened, judge

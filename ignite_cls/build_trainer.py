@@ -65,7 +65,7 @@ def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STA
     """Attach only the handlers of the given stages."""
     config, task, runtime, feed = experiment.config, experiment.task, experiment.runtime, experiment.training
     assert feed is not None
-    settings, samples = config["Global"], experiment.splits.training and experiment.splits.training.samples
+    settings, samples = config["Global"], experiment.splits.training_samples
     if settings["use_sync_bn"] and world_size() > 1:
         if runtime.device.type == "cuda":
             experiment.model = nn.SyncBatchNorm.convert_sync_batchnorm(experiment.model)
@@ -128,7 +128,8 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collectio
     built = {}
     for key, section in sections.items():
         factory = find(section, {name: kind for name, kind in known.items() if hasattr(kind, "stage")}, "handler")
-        handler = construct(factory, section, provided)
+        watches_another = section.get("metric", provided["metric"]) != provided["metric"]
+        handler = construct(factory, section, provided | {"mode": None} if watches_another else provided)
         if not hasattr(type(handler), "attach") or stage_of(handler) not in handlers.STAGES:
             raise section.error(
                 f"a handler needs attach(engine), and a stage among {', '.join(handlers.STAGES)}.", "name"

@@ -62,6 +62,17 @@ def console_log(stream: TextIO, hidden: tuple[str, ...] = (), unless_configured:
         yield
 
 
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """For reading something a second time, when its notices would only repeat."""
+    before = logging.root.manager.disable
+    logging.disable(logging.INFO)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
 class _LogFile(logging.Handler):
     """Holds its lines back until it is known that the folder may be written."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -35,7 +36,8 @@ def create_trainer(
     """An engine whose output is ``{"loss", "y_pred", "y"}`` and any other entries of a dict loss."""
 
     def step(engine: Engine, batch: Any) -> dict[str, Any]:
-        state, run = engine.state, run_state(engine)
+        state: Any = engine.state
+        run = run_state(engine)
         window_start = (state.iteration - 1) // accumulation_steps * accumulation_steps
         window = min(accumulation_steps, (total_steps(engine) or state.iteration + accumulation_steps) - window_start)
         run.mid_accumulation, run.skip_update = state.iteration < window_start + window, False
@@ -44,7 +46,7 @@ def create_trainer(
 
         state.batch = prepare(batch)
         engine.fire_event(StepEvents.FORWARD_STARTED)
-        inputs, targets = state.batch  # type: ignore[misc]
+        inputs, targets = state.batch
         with getattr(model, "no_sync", nullcontext)() if run.mid_accumulation else nullcontext():
             with torch.autocast(device.type, amp_dtype, enabled=amp_dtype is not None):
                 outputs = forward(model, inputs, targets)
@@ -65,7 +67,7 @@ def create_trainer(
     def reseed(engine: Engine) -> None:
         seed_all(derive_seed(seed, "step", engine.state.iteration, rank()), device)
 
-    trainer = Engine(step)
+    trainer = _quiet(Engine(step))
     trainer.register_events(*StepEvents)
     run_state(trainer).fires_step_events = True
     trainer.add_event_handler(Events.ITERATION_STARTED, reseed)
@@ -112,4 +114,10 @@ def create_evaluator(
             torch.cuda.synchronize(device)
         return {"y_pred": outputs, "y": targets, "inputs": inputs, "seconds": time.perf_counter() - started}
 
-    return Engine(step)
+    return _quiet(Engine(step))
+
+
+def _quiet(engine: Engine) -> Engine:
+    """Ignite logs an exception twice before it raises it, which would triple every error message."""
+    engine.logger = logging.Logger("engine", logging.CRITICAL)
+    return engine

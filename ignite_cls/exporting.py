@@ -32,6 +32,7 @@ _OPSET = 17
 _IMAGES_VERIFIED = 64
 _LARGEST_GAP = 1e-2
 _TIE = 1e-5
+_ADVICE = "Export freezes Python numbers and branches. In a model of your own, write x.shape[0], not len(x)."
 
 
 @dataclass
@@ -143,7 +144,9 @@ def _verify(experiment: Experiment, exported: OnnxModel) -> Verification:
             try:
                 theirs = task.infer(exported, case, None)
             except Exception as error:  # ONNX Runtime's error types derive from Exception alone
-                raise TrainingError(f"The exported model fails on {where}, so no file was written: {error}") from None
+                raise TrainingError(
+                    f"The exported model fails on {where}, so no file was written: {str(error).strip()}\n{_ADVICE}"
+                ) from None
             ours = task.infer(original, case, None)
             gap = _gap(ours, theirs)
             pairs = zip(task.predictions(ours), task.predictions(theirs), strict=False)
@@ -152,7 +155,7 @@ def _verify(experiment: Experiment, exported: OnnxModel) -> Verification:
                 example = f" ({wrong[0][0]!r} became {wrong[0][1]!r})" if wrong else ""
                 raise TrainingError(
                     f"The exported model does not match on {where}: outputs are {gap:.2g} apart, and {len(wrong)} "
-                    f"answers changed{example}. No file was written."
+                    f"answers changed{example}. No file was written.\n{_ADVICE}"
                 )
             if wrong:
                 logger.warning(

@@ -52,7 +52,10 @@ def on_main(action: Callable[[], T]) -> T:
 
 def launched_ranks() -> int:
     """The number of processes that torchrun or srun has started."""
-    slurm_tasks = os.environ.get("SLURM_NTASKS", "1") if "SLURM_PROCID" in os.environ else "1"
+    # A batch script's own shell has SLURM's task count too, though it is one process.
+    is_batch_shell = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+    is_task = "SLURM_PROCID" in os.environ and not is_batch_shell
+    slurm_tasks = os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS", "1")) if is_task else "1"
     return int(os.environ.get("WORLD_SIZE", slurm_tasks))
 
 

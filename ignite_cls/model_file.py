@@ -12,6 +12,7 @@ from .build_model import Pipelines, fresh_model, input_shape_of
 from .config.loading import load_config, merge, parse_overrides, shipped_recipe
 from .config.schema import resolve
 from .config.section import Section
+from .console import without_notices
 from .data.pipeline import Pipeline
 from .errors import UserError
 from .findings import Findings
@@ -42,7 +43,8 @@ def open_model(
 def device_setting(target: str | Path, overrides: Sequence[str]) -> str:
     """The ``Global.device`` that ``open_model`` will go by."""
     if is_config(target):
-        return load_config(target, overrides)["Global"]["device"]
+        with without_notices():
+            return load_config(target, overrides)["Global"]["device"]
     return str(
         parse_overrides(overrides).child("Global").get("device", "cpu" if Path(target).suffix == ".onnx" else "auto")
     )

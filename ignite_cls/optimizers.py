@@ -42,6 +42,12 @@ def build_optimizer(section: Section, model: nn.Module) -> Optimizer:
             {"params": [parameter for name, parameter in trainable.items() if not is_exempt[name]]},
         ]
     provided: dict[str, Any] = {"params": groups}
-    if not section.get("foreach") and not section.get("differentiable") and section["name"] in _KNOWN:
+    if section["name"] in _KNOWN and not any(section.get(key) for key in ("foreach", "differentiable", "dampening")):
         provided["fused"] = True
-    return construct(factory, section, provided, ignored=("name", "filter_bias_and_bn"))
+    optimizer = construct(factory, section, provided, ignored=("name", "filter_bias_and_bn"))
+    if factory is torch.optim.SGD and optimizer.defaults["fused"] and optimizer.defaults["momentum"]:
+        # Fused SGD makes all its buffers in its first step: none for a part that thaws later, and junk if that step
+        # is vetoed. Without dampening, starting from zero is the same.
+        for parameter in trainable.values():
+            optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer

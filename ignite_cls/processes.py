@@ -15,7 +15,7 @@ def tune_process() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         # By default idle OpenMP threads spin for so long that one other busy process slows training forty-fold.
         # A short spin still bridges the gaps between a step's kernels.
-        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+        os.environ.setdefault("GOMP_SPINCOUNT", "1500")
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or each rank advises against find_unused_parameters
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         # glibc would hand each freed activation back to the kernel, and fault its pages in again the next step.

@@ -28,7 +28,7 @@ def accept_changes(checkpoint: Mapping[str, Any], config: Section) -> list[Chang
     if refused := [change for change in changes if not change.is_applicable]:
         lines = "".join(f"\n  {change}" for change in refused)
         raise UserError(
-            f"{config['Global']['output_dir']} holds a run with other settings, which cannot change in mid-run:{lines}\n"
+            f"{config['Global']['output_dir']} holds a run whose settings cannot change like this:{lines}\n"
             f"Undo that to resume. Otherwise: {_WAYS_OUT}"
         )
     for change in changes:

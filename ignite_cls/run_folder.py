@@ -96,7 +96,7 @@ class RunFolder:
         return None
 
     def _had_latest(self) -> bool:
-        """False for a run that was killed while its first ``latest.pth``, which was also its last, was being written."""
+        """False for a run that was killed while it wrote its first and last ``latest.pth``."""
         log = self.path / "train.log"
         return not log.exists() or b"Files are in " in log.read_bytes()
 
@@ -104,7 +104,9 @@ class RunFolder:
         """Only the run's files move, so data or a script that shares the folder stays where it is."""
         if files := self.run_files():
             own = self.path.resolve()
-            aside = next(path for n in count(1) if not (path := own.with_name(f"{own.name}.old{n}")).exists())
+            can_go_beside = not os.path.ismount(own) and os.access(own.parent, os.W_OK)
+            stem = f"{own}.old" if can_go_beside else own / "old"
+            aside = next(path for n in count(1) if not (path := Path(f"{stem}{n}")).exists())
             aside.mkdir()
             for file in sorted(files, key=lambda file: file.name == "config.yml"):
                 file.rename(aside / file.name)

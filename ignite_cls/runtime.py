@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from .config.section import Section
+from .errors import UserError
 from .handlers.collective import world_size
 from .handlers.evaluation import evaluation_mode
+from .models.one_pixel_convolution import adopt_if_it_helps
 from .processes import usable_cores
 
 logger = logging.getLogger(__name__)
@@ -26,6 +28,8 @@ def wants_gpu(setting: str) -> bool:
 def choose_device(setting: str) -> torch.device:
     if wants_gpu(setting) and torch.cuda.is_available():
         index = setting.partition(":")[2]
+        if index.isdigit() and int(index) >= torch.cuda.device_count():
+            raise UserError(f"Global.device is {setting}, but there are {torch.cuda.device_count()} GPUs. Lower it.")
         return torch.device(
             "cuda", idist.get_local_rank() if world_size() > 1 else int(index) if index.isdigit() else 0
         )
@@ -76,24 +80,26 @@ class Runtime:
         logger.info("use_amp has no effect: this CPU has no fast bfloat16, so training stays in float32.")
         return None
 
-    def place(self, model: nn.Module, input_shape: tuple[int, int, int] | None) -> None:
-        """Move the model. Given the shape of an image, fall back from channels_last for a model that cannot take it."""
+    def place(self, model: nn.Module, input_shape: tuple[int, int, int]) -> None:
+        """Move the model, and try it on an image to learn which speed-ups it can take."""
         model.to(self.device)
         if not self.channels_last:
             return
         _lay_out(model, torch.channels_last)
-        if input_shape is not None:
-            try:
-                with evaluation_mode(model), torch.no_grad():
-                    model(self.lay_out(torch.zeros(2, *input_shape, device=self.device)))
-            except RuntimeError as error:
-                if "view size is not compatible" not in str(error):
-                    raise
-                logger.info(
-                    "The model calls .view on a feature map, so channels_last is off. With .reshape it could be on."
-                )
-                self.channels_last = False
-                _lay_out(model, torch.contiguous_format)
+        convolutions = [layer for layer in model.modules() if type(layer) is nn.Conv2d]
+        hooks = [layer.register_forward_pre_hook(adopt_if_it_helps) for layer in convolutions]
+        try:
+            with evaluation_mode(model), torch.no_grad():
+                model(self.lay_out(torch.zeros(2, *input_shape, device=self.device)))
+        except RuntimeError as error:
+            if "view size is not compatible" not in str(error):
+                raise
+            logger.info("The model calls .view on a feature map, so channels_last is off. With .reshape it can be on.")
+            self.channels_last = False
+            _lay_out(model, torch.contiguous_format)
+        finally:
+            for hook in hooks:
+                hook.remove()
 
     def lay_out(self, inputs: Any) -> Any:
         if not isinstance(inputs, Tensor) or inputs.ndim != 4:

@@ -33,7 +33,7 @@ def score_with_samples(
 ) -> tuple[dict[str, Any], list[SampleResult]]:
     """The scores of one evaluation set, and its samples in their own order."""
     task, samples = experiment.task, experiment.splits.evaluation[name].samples
-    scorer, results = Scorer(task, experiment.runtime), []
+    scorer, results = Scorer(task, experiment.runtime), list[SampleResult]()
 
     def keep(engine: Engine) -> None:
         batch, output = engine.state.batch, engine.state.output

@@ -54,7 +54,7 @@ class Scorer:
     def score(self, module: nn.Module, feed: EvaluationFeed, name: str, is_validation: bool = False) -> dict[str, Any]:
         """The module must be in evaluation mode."""
         self._module, self._feed = module, feed
-        metric, skipped, seconds = self._task.metric(is_validation), dict[str, str](), []
+        metric, skipped, seconds = self._task.metric(is_validation), dict[str, str](), list[float]()
 
         def take(engine: Engine) -> None:
             batch, output = engine.state.batch, engine.state.output

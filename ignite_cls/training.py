@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +42,7 @@ def run_training(config: Section, fresh: bool = False, own: OwnParts | None = No
     with file_log() as log:
         try:
             on_main(folder.lock)
-            return _run(config, folder, fresh and not is_restart, own, log)
+            return _run(config, folder, fresh and not on_any_rank(is_restart), own, log)
         except (UserError, DataError, TrainingError) as error:
             logger.error("%s", error, extra={"file_only": True})
             raise
@@ -65,7 +67,8 @@ def _run(config: Section, folder: RunFolder, fresh: bool, own: OwnParts | None, 
             "The run in %s is already finished. Raise Global.epoch_num to go on, or pass --fresh to start again.",
             folder.path,
         )
-        return _conclude(experiment, trainer, folder)
+        experiment.model.load_state_dict(checkpoint["state_dict"])  # a caller's own model is trained either way
+        return _conclude(experiment, trainer, folder, any(change.key.startswith("Test.") for change in changes))
     if checkpoint:
         resume(checkpoint, trainer, experiment, changes)
     elif config["Global"]["checkpoints"]:
@@ -114,12 +117,12 @@ def _introduce(experiment: Experiment, trainer: Trainer) -> None:
         logger.warning("There is no Eval section, so there will be no scores and no best.pth. Try Eval: {split: 0.1}.")
 
 
-def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> dict[str, Any]:
+def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retests: bool = False) -> dict[str, Any]:
     summary = on_main(folder.summary)
     model_file = on_main(
         lambda: next((p for n in ("best", "latest") if (p := folder.path / f"{n}.pth").exists()), None)
     )
-    if experiment.test and model_file and summary.get("finished") and "test" not in summary:
+    if experiment.test and model_file and summary.get("finished") and (retests or "test" not in summary):
         best = on_main(lambda: read_checkpoint(model_file))
         experiment.model.load_state_dict(best["state_dict"])
         experiment.task.adopt(best["evaluation"])
@@ -135,8 +138,15 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder) -> di
                 logger.info("%-9s %s", f"{name}:", format_values(summary[name]))
         logger.info("Files are in %s", folder.path)
         if model_file and (images := _images_to_try(experiment, folder.path / "sample_images")):
-            logger.info("Try it: %s", shlex.join(["ignite-cls", "predict", str(model_file), *images]))
+            logger.info("Try it: %s", shlex.join([*_own_command(), "predict", str(model_file), *images]))
     return summary
+
+
+def _own_command() -> list[str]:
+    """How to call this very installation, also from a virtual environment that is not activated."""
+    script = shutil.which("ignite-cls")
+    is_ours = script is not None and Path(script).parent == Path(sys.executable).parent
+    return ["ignite-cls"] if is_ours else [sys.executable, "-m", "ignite_cls"]
 
 
 def _images_to_try(experiment: Experiment, folder: Path) -> list[str]:

@@ -22,7 +22,7 @@ class Net(nn.Module):
         self.unused, self.head = nn.Linear(1, 1), nn.Linear(4 * 7 * 7, num_classes)
 
     def forward(self, images):
-        return self.head(self.activation(self.conv(images)).view(len(images), -1))
+        return self.head(self.activation(self.conv(images)).view(images.shape[0], -1))
 
 
 class BatchDependentNet(Net):
@@ -91,6 +91,14 @@ class Mishap:
         else:
             for name in self.action.split():
                 signal.raise_signal(getattr(signal, name))
+
+
+class LateSignal:
+    def __init__(self, evaluator):
+        self.evaluator = evaluator
+
+    def attach(self, engine):
+        self.evaluator.add_event_handler(Events.STARTED, lambda engine: signal.raise_signal(signal.SIGUSR1))
 
 
 def not_a_number(num_classes):

@@ -84,7 +84,8 @@ def test_a_new_name_drops_the_old_options_but_not_the_transforms():
 
 
 def test_global_outranks_a_label_op_which_outranks_the_default():
-    text = "Architecture: {Encoder: {name: SVTRNet}}\nTrain: {dataset: {transforms: [CTCLabelEncode: {max_text_length: 9}]}}"
+    text = "Architecture: {Encoder: {name: SVTRNet}}\n"
+    text += "Train: {dataset: {transforms: [CTCLabelEncode: {max_text_length: 9}]}}"
     assert loaded(text)["Global"]["max_text_length"] == 9
     assert loaded(text, "Global.max_text_length=4")["Global"]["max_text_length"] == 4
 

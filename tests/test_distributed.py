@@ -12,6 +12,7 @@ import torch
 from benchmarks.faults import differences
 from benchmarks.forked import Launch
 from benchmarks.toy_jobs import write_class_folders
+from ignite_cls.launch import launched_ranks
 
 from .conftest import PYTHON, merged, without_timings, write_config
 from .test_resume import with_mishap
@@ -144,6 +145,14 @@ def test_two_torchrun_nodes_and_a_restart_give_the_same_run(classifier):
         )
     )
     assert differences(Path("run"), Path("nodes")) == []
+
+
+def test_a_batch_script_without_srun_is_one_process(monkeypatch):
+    for name, value in {"SLURM_PROCID": "0", "SLURM_NTASKS": "4", "ENVIRONMENT": "BATCH"}.items():
+        monkeypatch.setenv(name, value)
+    assert launched_ranks() == 1
+    monkeypatch.setenv("SLURM_STEP_ID", "0")
+    assert launched_ranks() == 4
 
 
 def test_slurm_and_a_users_own_parallel(classifier):

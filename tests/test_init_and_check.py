@@ -81,8 +81,11 @@ def texts():
     return merged(words_config(*files), Global={"character_dict_path": "dict.txt"})
 
 
-def test_clean_data_is_quiet(cli, folders, texts):
+def test_clean_labels_are_quiet(cli, texts):
     assert findings_of(cli, merged(texts, Handlers={"ema": {"decay": 0.4}}, LRScheduler={"warmup_epoch": 0.5})) == {}
+
+
+def test_clean_folders_are_quiet(cli, folders):
     result = cli("check", folders, "--json").json
     assert (result["findings"], result["class_counts"]["Train"], result["majority_baseline"]["Train"]) == (
         [],

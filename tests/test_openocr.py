@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 import random
 import shutil
@@ -11,7 +12,9 @@ from benchmarks.toy_jobs import write_class_folders, write_words
 from ignite_cls import Predictor, train
 from ignite_cls.commands import main
 from ignite_cls.config.loading import load_config
+from ignite_cls.findings import Findings
 from ignite_cls.models import build_model
+from ignite_cls.tasks import task_for
 
 from .conftest import merged, records, without_timings, words_config
 from .openocr_configs import GUIDED, NECK, NRTR, RCTC, STOCK, stock_config, two33
@@ -33,13 +36,13 @@ def weights(folder):
 
 
 TRAINED = [name for name in STOCK if "infer" not in name]
-ON_TWO_RANKS = ["svtrv2_ch", "svtrv2_lnconv_nrtr_gtc", "svtrv2_nrtr"]  # benchmarks/openocr.py has all of them
 
 
-@pytest.mark.parametrize("name, ranks", [(name, 1) for name in TRAINED] + [(name, 2) for name in ON_TWO_RANKS])
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("name", TRAINED)
 def test_stock_configs_train_resume_evaluate_and_predict(cli, packed, name, ranks):
     config = with_mishap(stock_config(name, *packed), 1, "SIGTERM")
-    command = (lambda *words, **status: cli(*words, **status)) if ranks == 1 else run
+    command = cli if ranks == 1 else run
     command("train", config, "--nproc", ranks, status=143)
     for folder in ("run", "twin"):
         command("train", config, "--nproc", ranks, "-o", f"Global.output_dir={folder}")
@@ -64,6 +67,8 @@ def test_guided_weights_score_with_their_ctc_head(cli, packed, name):
     by_config = cli("eval", "--c", config, "--o", "Global.pretrained_model=theirs.pth", "--json")
     assert "Loaded 100.0%" in by_config.err
     assert without_timings(cli("eval", "theirs.pth", "--json").json) == without_timings(by_config.json)
+    on_two_ranks = json.loads(run("eval", "theirs.pth", "--json", "--nproc", 2).splitlines()[-1])
+    assert without_timings(on_two_ranks) == without_timings(by_config.json)
     assert len(cli("predict", "theirs.pth", packed[0].with_suffix(""), "--json").lines) == 12
 
 
@@ -131,7 +136,7 @@ def test_each_decoder_overfits_32_real_crops(real_data, decoder):
     dataset = {"name": "SimpleDataSet", "data_dir": str(folder), "label_file_list": ["few.txt"]}
     config = {
         "Global": {
-            "epoch_num": 10,
+            "epoch_num": 20,
             "character_dict_path": "EN_symbol_dict.txt",
             "grad_clip_val": 5,
             "save_epoch_step": None,
@@ -140,7 +145,7 @@ def test_each_decoder_overfits_32_real_crops(real_data, decoder):
             "Encoder": {"name": "SmallTextEncoder"} if decoder["name"] == "CTCDecoder" and width == 40 else encoder,
             "Decoder": decoder,
         },
-        "Optimizer": {"lr": 0.005, "betas": [0.9, 0.95]},
+        "Optimizer": {"lr": 0.003, "betas": [0.9, 0.95]},
         "LRScheduler": {"name": "LinearLR", "warmup_epoch": 0.5},
         "Train": {
             "dataset": dataset
@@ -200,6 +205,8 @@ def test_classes_carry_over_by_name(cli, classifier_run, classifier):
         "Optimizer.lr=0",
         "Eval=null",
     )
+    continued = ("-o", *overrides, f"Global.checkpoints={classifier_run}/latest.pth")
+    assert "labels differ" in cli("train", classifier, *continued, status=2).err
     assert "1 kept, 1 added, 2 removed" in cli("train", classifier, "-o", *overrides).out
     assert torch.equal(
         weights("run")["head.weight"][1], torch.load(classifier_run / "best.pth")["state_dict"]["head.weight"][2]
@@ -215,9 +222,6 @@ def test_narrow_new_data_is_warned_of(cli, recogniser_run):
 
 
 def test_explicit_right_to_left_round_trips():
-    from ignite_cls.findings import Findings
-    from ignite_cls.tasks import task_for
-
     Path("dict.txt").write_text("\n".join("اب12١٢"), encoding="utf-8")
     config = merged(words_config("unused"), Global={"character_dict_path": "dict.txt", "right_to_left": True})
     codec = task_for(load_config(config), Findings()).codec

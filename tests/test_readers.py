@@ -75,6 +75,10 @@ def test_tabs_have_no_quoting():
     assert read('a.jpg\t"quoted" \nb.jpg\t"\n')[0] == [("a.jpg", '"quoted" '), ("b.jpg", '"')]
 
 
+def test_one_odd_row_does_not_change_how_the_others_are_read():
+    assert read('a.png, "x"\nb.png,"y"\nc.png, "z"\n')[0] == [("a.png", "x"), ("b.png", "y"), ("c.png", "z")]
+
+
 def test_bad_lines_are_kept_with_their_numbers():
     rows, malformed = read("a.jpg\tx\nb.jpg\ty\n\nc.jpg\nd.jpg\tz\n")
     assert len(rows) == 3 and [where for where, _ in malformed] == ["labels.txt:4"]
@@ -122,7 +126,7 @@ def test_class_lists(content):
 
 
 def test_numbers_in_class_names_stay_and_faults_are_located():
-    for names in (["grade 1", "grade 2"], ["Boeing 747", "Airbus 320"]):
+    for names in (["grade 1", "grade 2"], ["class_0", "class_1"], ["Boeing 747", "Airbus 320"]):
         Path("classes.txt").write_text("\n".join(names))
         assert read_class_list("classes.txt").names == names
     for content, message in (

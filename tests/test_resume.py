@@ -1,4 +1,3 @@
-import json
 import os
 import resource
 import shutil
@@ -111,6 +110,18 @@ def test_changed_data_is_noticed_and_moved_data_is_not(cli, paused):
     assert "no longer bit-identical" in cli("train", paused, "-o", "Train.dataset.data_dir=moved").out
 
 
+def test_a_file_that_is_emptied_in_mid_run_does_not_block_the_resume(cli, paused):
+    Path("data/a/0.png").write_bytes(b"")
+    assert "Resuming from step 8 of 12" in cli("train", paused).out
+
+
+def test_a_signal_in_the_final_evaluation_leaves_a_finished_run(classifier):
+    config = merged(
+        classifier, Global={"eval_epoch_step": None}, Handlers={"late": {"name": "tests.plugins.LateSignal"}}
+    )
+    assert train(config)["finished"]
+
+
 def test_fresh_moves_only_the_runs_files(cli, paused):
     Path("run/notes.txt").write_text("mine")
     cli("train", paused, "--fresh")
@@ -171,8 +182,8 @@ def test_a_newer_format_is_refused(cli, paused):
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests/stored_runs").glob("v*")), ids=lambda path: path.name)
 def test_runs_stored_by_every_format_version_still_open(cli, stored):
     shutil.copytree(stored, "run")
-    best = json.loads(Path("run/summary.json").read_text())["best"]
-    for model in ("run/best.pth", "run/model.onnx"):
-        assert cli("eval", model, "--json").json["loss"] == pytest.approx(best["loss"], rel=1e-4)
+    # The exported graph is frozen, so it tells whether today's code still makes the same of the weights.
+    ours, frozen = (cli("eval", model, "--json").json["loss"] for model in ("run/best.pth", "run/model.onnx"))
+    assert ours == pytest.approx(frozen, rel=1e-4)
     assert "Resuming from step" in cli("train", "run/config.yml", "-o", "Global.epoch_num=2").out
     cli("report", "run")

@@ -1,3 +1,4 @@
+import copy
 import json
 import logging
 import math
@@ -15,6 +16,7 @@ from torch import nn
 from benchmarks.toy_jobs import write_class_folders, write_words
 from ignite_cls import Predictor, UserError, train
 from ignite_cls.models import build_model
+from ignite_cls.models.one_pixel_convolution import adopt_if_it_helps
 from ignite_cls.tasks.classification.loss import CrossEntropyLoss, WithAuxiliaryHeads
 
 from .conftest import folder_config, merged, records, without_timings, words_config
@@ -41,7 +43,7 @@ def test_the_main_job_runs_and_its_last_line_works(cli):
     }
     summary = json.loads((folder / "summary.json").read_text())
     assert (summary["global_step"], summary["epoch"], summary["ema"]["num_samples"]) == (20, 1, 40)
-    assert len(cli(*log.splitlines()[-1].split()[3:], "--json").lines) == 5
+    assert len(cli(*log.splitlines()[-1].split()[-3:], "--json").lines) == 5
     assert without_timings(cli("eval", folder / "best_ema.pth", "--json").json) == without_timings(summary["ema"])
     assert "already finished" in cli("train", folder / "config.yml").out
 
@@ -124,6 +126,31 @@ def test_a_handler_can_veto_updates_and_a_sampler_can_weigh(classifier):
     assert summary["last"]["precision"] == pytest.approx(1 / 9)  # it answers b to everything
 
 
+def test_sgd_takes_a_part_that_thaws(classifier):
+    config = merged(classifier, Handlers={"freeze": {"parts": "features", "until_step": 3}})
+    for folder, fused in (("run", True), ("plain", False)):
+        train(merged(config, Global={"output_dir": folder}, Optimizer={"name": "SGD", "momentum": 0.9, "fused": fused}))
+    torch.testing.assert_close(*(torch.load(f"{folder}/latest.pth")["state_dict"] for folder in ("run", "plain")))
+
+
+@pytest.mark.parametrize("size, stride", [((1, 1), 1), ((2, 2), 2), ((1, 2), 2), ((2, 2), 1)])
+def test_the_one_pixel_shortcut_is_a_convolution(size, stride):
+    layers, images = [nn.Conv2d(3, 4, 3, stride, 1).double()], torch.randn(5, 3, *size).double()
+    layers.append(copy.deepcopy(layers[0]))
+    adopt_if_it_helps(layers[1], (images,))
+    assert (type(layers[1]) is nn.Conv2d) == (size == (2, 2) and stride == 1)
+    for layer in layers:
+        layer(images).square().sum().backward()
+    torch.testing.assert_close(*((layer(images), layer.weight.grad) for layer in layers))
+
+
+def test_a_handler_that_watches_another_metric_keeps_its_direction(classifier):
+    config = merged(
+        classifier, Metric={"main_indicator": "auroc", "mode": "max"}, Handlers={"checkpoint": {"metric": "loss"}}
+    )
+    assert train(config)["best"]["loss"] == min(record["loss"] for record in records() if record["split"] == "eval")
+
+
 def test_a_diverged_run_fails(cli, classifier):
     config = classifier | {"Architecture": {"name": "tests.plugins.not_a_number"}}
     assert "not finite" in cli("train", config, status=1).err
@@ -151,6 +178,9 @@ def test_own_model_and_batches():
     config = {"Global": {"output_dir": "run", "epoch_num": 5}, "Optimizer": {"lr": 0.1}}
     summary = train(config, model=nn.Linear(5, 2), classes=["no", "yes"], **options)
     assert summary["last"]["acc"] > 0.9 and summary["last"]["num_samples"] == 64
+    again = nn.Linear(5, 2)
+    train(config, model=again, classes=["no", "yes"], **options)
+    assert torch.equal(again.weight, torch.load("run/latest.pth")["state_dict"]["weight"])
     with pytest.raises(UserError, match="batches of your own"):
         Predictor("run/best.pth")
     with pytest.raises(UserError, match="Pass unpack"):
@@ -189,6 +219,7 @@ def test_named_sets_a_test_set_and_scores_before_the_first_step(classifier, pict
     assert [(r["step"], r["split"]) for r in records()[:2]] == [(0, "eval/eval"), (0, "eval/old")]
     assert summary["sets"]["eval"] == summary["last"] and summary["test"]["num_samples"] == 6
     assert train(config) == summary
+    assert train(config, overrides=[f"Test.dataset.data_dir={pictures}/val"])["test"]["num_samples"] == 21
 
 
 def test_lists_with_a_class_file_and_a_threshold_that_predict_uses(cli):

@@ -63,7 +63,7 @@ def _print(findings: Findings, facts: dict[str, Any]) -> None:
         by_size = sorted(counts.items(), key=lambda entry: -entry[1])
         lines.append(f"{title} classes: {listed((f'{name} {count:,}' for name, count in by_size), 20)}")
         lines.append(
-            f"{title} majority baseline: always answering '{by_size[0][0]}' scores {facts['majority_baseline'][title]:.1%}"
+            f"{title} majority baseline: '{by_size[0][0]}' every time scores {facts['majority_baseline'][title]:.1%}"
         )
     if "batch_picture" in facts:
         lines.append(f"One batch as the network sees it: {facts['batch_picture']}")

@@ -51,9 +51,8 @@ def nudge(model: nn.Module, rounding: float, seed: int) -> None:
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for parameter in model.parameters():
-            parameter += parameter * (rounding * (2 * torch.rand(parameter.shape, generator=generator) - 1)).to(
-                parameter
-            )
+            errors = rounding * (2 * torch.rand(parameter.shape, generator=generator) - 1)
+            parameter.addcmul_(parameter, errors.to(parameter))
 
 
 def probe_optimizer(experiment: Experiment, gradients: Mapping[str, Tensor]) -> Tensors:

@@ -90,7 +90,7 @@ class OneFlowArm:
         return arm
 
     def _write_evaluation(self, scratch: Path) -> list[Tensor]:
-        feed, targets = next(iter(self._experiment.evaluation.values()), None), []
+        feed, targets = next(iter(self._experiment.evaluation.values()), None), list[Tensor]()
         for batch in feed.batches({}) if feed else ():
             assert feed is not None
             images, classes = feed.prepare(batch, torch.device("cpu"))

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from torch import nn
 
 from ..build import Experiment, build_experiment
 from ..config.section import Section
+from ..console import without_notices
 from ..reporting.charts import Line, line_chart
 from ..reporting.curves import training_curves
 from ..reporting.page import Chapter, Table, render
@@ -73,7 +72,7 @@ def compare(config: Section, other: Section | Path, label: str, steps: int, out:
     experiment = _experiment(config, out / "a", steps, no_dropout, with_oneflow)
     start = {name: tensor.to("cpu", copy=True) for name, tensor in experiment.model.state_dict().items()}
     oneflow = OneFlowArm(other, experiment, out / "b") if isinstance(other, Path) else None
-    with _quietly():
+    with without_notices():
         second_experiment = None if isinstance(other, Path) else _experiment(other, out / "b", steps, no_dropout)
     first = train_arm("A", experiment, steps, logs=True, on_batch=oneflow.keep_batch if oneflow else None)
     if oneflow is not None:
@@ -96,16 +95,6 @@ def compare(config: Section, other: Section | Path, label: str, steps: int, out:
     experiment.model.load_state_dict(start)
     checks = judge(first, second, twins, weights_of(experiment.model))
     return _conclude(first, second, twins, checks, ("A: as configured", f"B: {label}"), out)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The second arm's notices would repeat the first's."""
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 def _experiment(config: Section, folder: Path, steps: int, no_dropout: bool, scored_once: bool = False) -> Experiment:

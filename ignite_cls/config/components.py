@@ -83,7 +83,7 @@ def checked_options(
     parameters = {p.name: p for p in every_parameter if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     takes_anything = any(p.kind == p.VAR_KEYWORD for p in every_parameter)
     hints = _type_hints(factory)
-    arguments = {name: value for name, value in provided.items() if name in parameters}
+    arguments = {name: value for name, value in provided.items() if name in parameters and value is not None}
     for key, value in section.items():
         if key in ignored:
             continue

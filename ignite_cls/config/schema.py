@@ -120,8 +120,8 @@ def resolve(config: Section) -> Section:
         if name != "Train":
             config[name].child("loader").setdefault("shuffle", False)
         _fill(config[name].child("loader"), Loader)
-    if config["Eval"]["split"] and (config["Eval"]["dataset"] or {}).get("name"):
-        raise config["Eval"].error("give either 'split' or 'dataset'. More sets go under 'sets'.", "split")
+    if config["Eval"]["split"] and (config["Eval"]["dataset"] or {}).keys() - {"transforms"}:
+        raise config["Eval"].error("give either 'split' or a 'dataset' with its 'name'. More go under 'sets'.", "split")
     config["Optimizer"].setdefault("name", "AdamW")
     config["Optimizer"].setdefault("lr", 1e-3)
     config["LRScheduler"].setdefault("name", "CosineAnnealingLR")

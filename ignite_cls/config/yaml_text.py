@@ -122,8 +122,10 @@ _Dumper.add_representer(str, _represent_text)
 
 def dump_yaml(value: Any, inline: bool = False) -> str:
     """Text that ``parse_yaml`` reads back as the same value."""
-    style = {"default_flow_style": True, "width": 1 << 30} if inline else {"default_flow_style": None, "width": 110}
+    style: dict[str, Any] = (
+        {"default_flow_style": True, "width": 1 << 30} if inline else {"default_flow_style": None, "width": 110}
+    )
     # Inside a list, a lone scalar is quoted as it must be within any inline collection.
     data = [to_plain(value)] if inline else to_plain(value)
-    text: str = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, **style)  # type: ignore[call-overload]
+    text: str = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, **style)
     return text.strip()[1:-1] if inline else text

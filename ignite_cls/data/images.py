@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import cv2
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 Picture = Image.Image | np.ndarray
 """A decoded image: Pillow's, or uint8 of shape [H, W, 3] or [H, W]."""
@@ -67,9 +68,20 @@ def decode(stored: Stored, background: int = 255) -> Picture:
     if isinstance(stored, Image.Image):
         return _flatten(ImageOps.exif_transpose(stored), background)
     with opened(stored) as image:
+        if _is_plain_jpeg(image, stored):
+            # The same pixels from the same libjpeg-turbo, a fifth sooner, and already an array.
+            pixels = cv2.imdecode(np.frombuffer(stored, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+            if pixels is not None:
+                return pixels
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
         return _flatten(_with_png_colour_key(image, stored), background)
+
+
+def _is_plain_jpeg(image: Image.Image, data: bytes) -> bool:
+    """Upright, in colour, and complete: OpenCV would fill a truncated one with grey."""
+    is_complete = image.format == "JPEG" and data.endswith(b"\xff\xd9")
+    return is_complete and image.mode == "RGB" and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
 
 
 def _with_png_colour_key(image: Image.Image, data: bytes) -> Image.Image:

@@ -116,7 +116,7 @@ class Pipeline:
     ) -> tuple[np.ndarray, Span]:
         span = None
         for operation in (*first, *self.sample_operations):
-            if operation is self.text_resize:
+            if isinstance(operation, TextResize):
                 picture, span = operation(picture, size_as_stored)
             else:
                 picture = operation(picture)

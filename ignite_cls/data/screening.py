@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -45,6 +45,7 @@ class Screened:
     worst: dict[str, Rejection] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     """What an evaluation will have to report as skipped."""
+    without_image: list[int] = field(default_factory=list)
     label_digest: str = ""
     file_digest: str = ""
 
@@ -56,40 +57,54 @@ class Screened:
             self.worst[rejection.code] = rejection
 
 
-def screen(samples: Samples, judge: Judge, is_training: bool) -> Screened:
-    """Training keeps the usable samples. Evaluation keeps all that have an image, since each must be counted."""
-    result = Screened(samples)
+def screen(samples: Samples, judge: Judge, is_training: bool, began_without: Sequence[int] | None = None) -> Screened:
+    """Training keeps the usable samples. Evaluation keeps all that have an image, since each must be counted.
+
+    A resumed run passes the samples that had no image when it began, and keeps to that list so that its order stays
+    the same. An image that has gone since is passed over when its turn comes.
+    """
+    result, absent_at_first = Screened(samples), None if began_without is None else set(began_without)
     for part in samples.parts:
         for where, fault in part.source.malformed:
-            fix = "Correct or delete them."
-            result.note(where, Rejection("malformed", "are not an image with a label", fault, fix))
+            result.note(where, malformed(fault))
             if not is_training:
                 result.skipped[where] = fault
     result.read = len(samples) + result.counts.total()
     is_usable = np.ones(len(samples), bool)
     labels, files = hashlib.blake2b(digest_size=8), hashlib.blake2b(digest_size=8)
     for sample, (source, row) in enumerate(samples):
-        label = source.label(row)
+        label, no_image = "", None
         try:
+            label = source.label(row)
             files.update(b"%d," % source.byte_count(row))
-            rejection = judge(source, row, label)
-        except MissingImage as fault:
-            fix = "Correct data_dir or the names; the path shown is the two joined."
-            rejection = Rejection("missing_image", "have no image", str(fault), fix)
         except UnreadableImage as fault:
-            rejection = Rejection("unreadable_image", "are unreadable", str(fault), "Replace or remove the files.")
-        if rejection:
+            no_image = _without_image(fault)
+        labels.update(f"{source.key(row)}\0{label}\0".encode(errors="surrogatepass"))
+        is_left_out = no_image is not None if absent_at_first is None else sample in absent_at_first
+        if is_left_out:
+            result.without_image.append(sample)
+        unfit = None if is_left_out else judge(source, row, label)
+        if rejection := no_image or unfit:
             result.note(source.where(row), rejection)
-        if rejection and (is_training or rejection.code in _WITHOUT_A_SAMPLE):
+        if is_left_out or (unfit and (is_training or unfit.code in _WITHOUT_A_SAMPLE)):
             is_usable[sample] = False
-            if not is_training:
+            if rejection and not is_training:
                 result.skipped[source.where(row)] = rejection.detail
-        else:
-            labels.update(f"{source.key(row)}\0{label}\0".encode(errors="surrogatepass"))
     result.label_digest, result.file_digest = labels.hexdigest(), files.hexdigest()
     if not is_usable.all():
         result.samples = samples.keeping(is_usable)
     return result
+
+
+def malformed(detail: str) -> Rejection:
+    return Rejection("malformed", "are not an image with a label", detail, "Correct or delete them.")
+
+
+def _without_image(fault: UnreadableImage) -> Rejection:
+    if isinstance(fault, MissingImage):
+        fix = "Correct data_dir or the names; the path shown is the two joined."
+        return Rejection("missing_image", "have no image", str(fault), fix)
+    return Rejection("unreadable_image", "are unreadable", str(fault), "Replace or remove the files.")
 
 
 def report_losses(

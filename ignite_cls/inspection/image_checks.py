@@ -138,5 +138,5 @@ def _find_shortcuts(training: _Decoded, labels: list[str], findings: Findings) -
             findings.warn(
                 "shortcut",
                 f"The {clue} alone predicts the class {listed(repr(str(name)) for name in names[is_given_away])} in "
-                f"{training.split.samples.parts[0].source.title}, so the model may learn that instead of the content. {fix}",
+                f"{training.split.samples.parts[0].source.title}, and the model may learn just that. {fix}",
             )

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..console import without_notices
 from ..data.readers.folders import is_image_name, is_litter, subfolders, walk_files
 from ..data.readers.label_file import MalformedRow, read_label_file
 from ..data.sources.databases import is_database
@@ -95,20 +93,9 @@ def _label_files(folder: Path, encoding: str | None) -> list[Path]:
     return files
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The file's notices are given when it is read in earnest."""
-    reader = logging.getLogger(read_label_file.__module__)
-    reader.disabled = True
-    try:
-        yield
-    finally:
-        reader.disabled = False
-
-
 def _image_root(label_file: Path, encoding: str | None) -> Path | None:
     """The folder that holds most of the named images: the file's own, one near it, or none."""
-    with _quietly():
+    with without_notices():
         rows = [row for _, row in islice(read_label_file(label_file, encoding=encoding), _NAMES_TRIED)]
     names = [row[0] for row in rows if not isinstance(row, MalformedRow)]
 

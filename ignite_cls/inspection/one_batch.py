@@ -52,7 +52,7 @@ def overfit_one_batch(experiment: Experiment) -> dict[str, Any]:
     """With AdamW at a usual rate: the question is whether labels, model and loss fit together, not the schedule."""
     task, model = experiment.task, experiment.model
     inputs, targets, labels = _first_batch(experiment, _MOST_SAMPLES_LEARNT)
-    criterion = task.criterion(experiment.splits.training and experiment.splits.training.samples)
+    criterion = task.criterion(experiment.splits.training_samples)
     if isinstance(criterion, torch.nn.Module):
         criterion.to(experiment.runtime.device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)

@@ -28,7 +28,6 @@ def net_info(model: nn.Module, input_shape: tuple[int, int, int]) -> dict[str, A
         model.forward(image)
     return {
         "parameters": sum(parameter.numel() for parameter in parameters),
-        "trainable_parameters": sum(parameter.numel() for parameter in parameters if parameter.requires_grad),
         "flops": counter.get_total_flops(),
         "input_shape": list(input_shape),
     }

@@ -133,10 +133,10 @@ def _relabelled(offered: dict[str, Tensor], own: Mapping[str, Tensor], labels: R
                 f"{len(labels.old)}. Correct Global.pretrained_dict_path."
             )
         if kept:
-            # A new label gets the mean of the kept rows, whose logit can never be the highest.
+            # A new label gets the mean of the kept rows, and a lower bias, so its logit cannot be the highest.
             special = [*range(labels.leading_rows), *range(labels.leading_rows + len(labels.old), len(old))]
             mean = old[[old_rows[label] for label in labels.new if label in old_rows]].mean(dim=0, keepdim=True)
             rows = [old_rows.get(label, len(old)) for label in labels.new]
             order = special[: labels.leading_rows] + rows + special[labels.leading_rows :]
-            result[key] = torch.cat([old, mean - (old.ndim == 1)])[order]
+            result[key] = torch.cat([old, mean - float(old.ndim == 1)])[order]
     return result

@@ -38,10 +38,10 @@ def read_class_list(path: str, encoding: str | None = None) -> ClassList:
         raise UserError(f"{path} lists no classes. Write one class name a line.")
     for skipped in range(min(4, len(rows))):
         for pattern in (_NAME_THEN_INDEX, _INDEX_THEN_NAME):
-            if not any(pattern.fullmatch(row) for _, row in rows[:skipped]):
-                if indexed := _indexed(path, rows[skipped:], pattern):
-                    _note_headers(path, rows[:skipped])
-                    return indexed
+            skips_an_entry = any(pattern.fullmatch(row) for _, row in rows[:skipped])
+            if not skips_an_entry and (indexed := _indexed(path, rows[skipped:], pattern)):
+                _note_headers(path, rows[:skipped])
+                return indexed
     skipped = next((k + 1 for k, (_, row) in enumerate(rows[:3]) if column_key(row) in _HEADINGS), 0)
     if skipped > 1 and rows[skipped - 1][0] == skipped:  # no blank line above it: a class that happens to be 'label'
         skipped = 0

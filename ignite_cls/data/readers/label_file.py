@@ -61,7 +61,7 @@ def read_label_file(
 
 
 def column_key(heading: str) -> str:
-    return re.sub("[^a-z]", "", heading.lower())
+    return re.sub("[^a-z0-9]", "", heading.lower())
 
 
 def _column(headings: list[str], known: tuple[str, ...]) -> int | None:
@@ -105,7 +105,7 @@ def _table_parser(
     data = head[first:]
     if separator == " " or not data:
         return data, _split_at_space
-    is_padded = separator != "\t" and all(f"{separator} " in line for _, line in data if separator in line)
+    is_padded = separator != "\t" and 2 * sum(line.partition(separator)[2][:1] == " " for _, line in data) > len(data)
     rows = [_fields(line, separator, is_padded) for _, line in data]
     headings = _fields(head[first - 1][1], separator, True) if first else []
     name_column = _image_column(rows, headings)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import lmdb
 
@@ -52,14 +54,20 @@ class Database(Source):
         if self._count and self._field("image", 0) is None and self.label(0).startswith("{"):
             raise ValueError(f"the LMDB {folder} holds labels but no images. Use a label file, or pack the images")
 
-    def _get(self, key: bytes) -> bytes | None:
+    @contextmanager
+    def _transaction(self, buffers: bool = False) -> Iterator[Any]:
         if self._path not in _environments:
             _open(self._path)
         try:
-            with _environments[self._path][1].begin() as transaction:
-                return transaction.get(key)
+            environment: Any = _environments[self._path][1]
+            with environment.begin(buffers=buffers) as transaction:
+                yield transaction
         except lmdb.Error as error:
             raise UnreadableImage(f"the database is damaged ({error})") from None
+
+    def _get(self, key: bytes) -> bytes | None:
+        with self._transaction() as transaction:
+            return transaction.get(key)
 
     def _field(self, name: str, row: int) -> bytes | None:
         return self._get(f"{name}-{row + 1:09d}".encode())
@@ -77,7 +85,7 @@ class Database(Source):
         return image
 
     def byte_count(self, row: int) -> int:
-        with _environments[self._path][1].begin(buffers=True) as transaction:  # a view touches none of the pixels
+        with self._transaction(buffers=True) as transaction:  # a view touches none of the pixels
             image, label = (transaction.get(f"{name}-{row + 1:09d}".encode()) for name in ("image", "label"))
             if image is None or label is None:
                 raise MissingImage(f"its {'image' if image is None else 'label'} key is missing")

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ...handlers.collective import on_any_rank
 from .base import Source
 
 logger = logging.getLogger(__name__)
@@ -82,9 +83,11 @@ def fashion_mnist(split: Split, data_dir: str = "data", download: bool = False) 
 def _find(dataset: str, data_dir: str, folders: Sequence[str], names: Sequence[str], download: bool) -> list[Path]:
     """The named files that exist, from the first folder that has any."""
     root = Path(data_dir).expanduser()
-    for folder in (root, *(root / name for name in folders)):
-        if files := [folder / name for name in names if (folder / name).is_file()]:
-            return files
+    candidates = ([folder / name for name in names] for folder in (root, *(root / name for name in folders)))
+    files = next(filter(None, ([file for file in found if file.is_file()] for found in candidates)), [])
+    # All ranks pass the download's barrier together, also those whose node has the files.
+    if not (on_any_rank(not files) if download else not files):
+        return files
     if not download:
         raise ValueError(f"{dataset} is not in {root} (looked for {names[0]}). Correct data_dir, or set download: true")
     import torchvision
@@ -92,7 +95,8 @@ def _find(dataset: str, data_dir: str, folders: Sequence[str], names: Sequence[s
 
     try:
         with one_rank_first(local=True):
-            getattr(torchvision.datasets, dataset)(str(root), download=True)
+            if not files:
+                getattr(torchvision.datasets, dataset)(str(root), download=True)
     except (OSError, RuntimeError) as error:
         raise ValueError(f"{dataset} could not be downloaded ({error}). Put its files in {root}") from None
     return _find(dataset, data_dir, folders, names, download=False)

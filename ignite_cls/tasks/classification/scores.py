@@ -46,7 +46,8 @@ class ClassificationScores(ExactMetric):
         self._threshold, self._chooses_threshold = threshold, chooses_threshold
 
     def summarise(self, predictions: Any, targets: Any, labels: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        return logits_and_targets(predictions, targets)
+        logits, classes = logits_and_targets(predictions, targets)
+        return logits.copy(), classes
 
     def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
         if not parts:

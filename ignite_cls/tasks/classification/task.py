@@ -16,7 +16,7 @@ from ...config.section import Section
 from ...data.pipeline import Pipeline
 from ...data.readers.class_list import class_name, read_class_list
 from ...data.samples import Samples
-from ...data.screening import Judge, Rejection
+from ...data.screening import Judge, Rejection, malformed
 from ...data.sources.base import Source
 from ...errors import listed, suggest
 from ...findings import Findings
@@ -59,7 +59,7 @@ class ClassTally:
         if found is not None:
             self.counts[found] += 1
         elif not label.strip():
-            return Rejection("malformed", "are not an image with a label", "its label is empty", "Correct them.")
+            return malformed("its label is empty")
         elif class_name(label) not in self.unknown:
             self.unknown[class_name(label)] = source.where(row)
         return None

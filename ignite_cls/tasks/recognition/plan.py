@@ -79,7 +79,8 @@ def _fitted(entry: Operation, nearest_size: NearestSize, findings: Findings) -> 
     taken = [nearest_size(*size) for size in sizes]
     if taken == sizes:
         return entry
-    if taken[-1][1] != sizes[-1][1] or name not in ("RatioResize", "RecDynamicResize"):
+    is_width_bound = nearest_size(1, 10**6)[1] != 10**6
+    if is_width_bound or name not in ("RatioResize", "RecDynamicResize"):
         shape, kind = list(taken[-1]), "RecTVResize" if resize.interpolation == "bicubic" else "SVTRResize"
         fitted = operation(kind, image_shape=shape, padding=resize.padding and not isinstance(resize, RatioResize))
         wording = f"{shape[0]} x {shape[1]}"

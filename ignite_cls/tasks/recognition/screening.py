@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from ...config.section import Section
+from ...data.images import UnreadableImage
 from ...data.pipeline import Pipeline
 from ...data.screening import Rejection
 from ...data.sources.base import Source
@@ -67,14 +68,17 @@ class LabelJudge:
 
     def _check_frames(self, source: Source, row: int, needed: int) -> Rejection | None:
         is_fixed = isinstance(self._resize, RecTVResize) or source.is_generated
-        height, width = self._resize.output_size(*((1, 1000) if is_fixed else source.size(row)))
+        try:
+            height, width = self._resize.output_size(*((1, 1000) if is_fixed else source.size(row)))
+        except UnreadableImage:
+            return None  # it is reported when its batch is loaded
         frames = self._frames((height, width))
         if needed <= frames:
             return None
         assert self._model is not None
         wanted = math.ceil(needed * width / frames)
         if self._model.nearest_input_size(height, wanted) != (height, wanted):  # type: ignore[operator]
-            fix = f"The longest needs {needed} frames: give the encoder a width of {wanted}, and as large an out_char_num."
+            fix = f"The longest needs {needed} frames: widen the encoder to {wanted}, and raise out_char_num."
         else:
             fix = f"The longest needs {needed} frames, which an image width of {wanted} would give."
         reason = "need more CTC frames than the model has (one a character, and one between equal neighbours)"

@@ -164,7 +164,7 @@ class Recognition(Task):
         if covered < _LITTLE_COVERAGE * len(set(old_labels)):
             self.findings.warn(
                 "little_coverage",
-                f"The training data covers only {covered} of the old dictionary's {len(set(old_labels))} characters, so "
+                f"The new data covers only {covered} of the old dictionary's {len(set(old_labels))} characters, so "
                 "the model may forget the rest. Mix in old data with a MixedDataSet, and watch it under Eval.sets.",
             )
 
@@ -178,7 +178,7 @@ class Recognition(Task):
         return construct(find(self.config["Loss"], LOSSES, "loss"), self.config["Loss"])
 
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> dict[str, Any]:
-        """Each head's probabilities and, given targets, the logits for the loss. The first head is the one that counts."""
+        """Each head's probabilities and, given targets, the teacher-forced logits for the loss."""
         if self.codec.scheme == "CTC" or not isinstance(model, Recogniser):
             return {"gtc" if self.codec.scheme == "AR" else "ctc": model(inputs)}
         features = model.encoder(inputs)

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint bench faults gpu-check oneflow-env
+
+run: $(VENV)/.base
+	$(BIN)/python -m ignite_cls.run configs/openrec.yml
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.training_speed
+	$(BIN)/python -m benchmarks.components
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.accuracy
+
+faults: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.faults
+
+gpu-check: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.gpu_check
+
+# OneFlow's last release needs Python 3.10 or older, and imports CUDA's libraries even on a CPU.
+ONEFLOW_BASE_PYTHON ?= python3.10
+oneflow-env:
+	$(ONEFLOW_BASE_PYTHON) -m venv .venv-oneflow
+	.venv-oneflow/bin/pip install oneflow==0.9.0 flowvision==0.2.1 'numpy<2' \
+		nvidia-cudnn-cu11==8.5.0.96 nvidia-cublas-cu11==11.10.3.66
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install -e .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg | $(BIN)/python
+	$(BIN)/python -m pip install -e '.[$*]'
+	touch $@ $(VENV)/.base
