@@ -25,7 +25,7 @@ from .harness import (
     train_command,
 )
 
-ROUNDS = 11
+ROUNDS = 9
 
 
 def _race(title: str, config: dict, peers: list[str], variants: dict[str, list[str]] | None = None) -> None:

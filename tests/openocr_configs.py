@@ -81,7 +81,7 @@ def _split(kind, encode, label_file, database, is_training):
         else {"DecodeImagePIL": {"img_mode": "RGB"}}
     ]
     ops += [{"PARSeqAug" if on_arrays else "PARSeqAugPIL": None}] * is_training + [encode]
-    split = {"loader": {"shuffle": is_training, "batch_size_per_card": 6, "drop_last": is_training, "num_workers": 0}}
+    split = {"loader": {"shuffle": is_training, "batch_size_per_card": 3, "drop_last": is_training, "num_workers": 0}}
     if kind == "files":
         ops += [
             {"RecTVResize" if is_training else "RecDynamicResize": {"image_shape": [48, 192], "padding": is_training}}

@@ -39,6 +39,7 @@ DIALECTS = {
     "blank rows": "\n\t\n" + TABS.replace("\n", "\n  \n,,\n").rstrip("\n, "),
     "header": "path\tlabel\n" + TABS,
     "title": "Labels, March 2024\n\nBild\tText\n" + TABS,
+    "quoted tabs": as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "commas": as_csv(ROWS),
     "all quoted": as_csv([("filename", "words"), *ROWS, ("", "")], quoting=csv.QUOTE_ALL),
     "semicolons": "sep=;\n" + as_csv(ROWS, delimiter=";"),
@@ -79,6 +80,11 @@ def test_one_odd_row_does_not_change_how_the_others_are_read():
     assert read('a.png, "x"\nb.png,"y"\nc.png, "z"\n')[0] == [("a.png", "x"), ("b.png", "y"), ("c.png", "z")]
 
 
+def test_a_comment_does_not_hide_json_lines():
+    rows, malformed = read('# exported\n{"filename": "a.jpg", "text": "x"}\n')
+    assert (rows, malformed) == ([("a.jpg", "x")], [("labels.txt:1", "it is not valid JSON")])
+
+
 def test_bad_lines_are_kept_with_their_numbers():
     rows, malformed = read("a.jpg\tx\nb.jpg\ty\n\nc.jpg\nd.jpg\tz\n")
     assert len(rows) == 3 and [where for where, _ in malformed] == ["labels.txt:4"]
@@ -115,6 +121,7 @@ def test_accents_match_in_either_form(on_disk, in_file):
     [
         "sea lion\nant\n\n007\n",
         "\ufeffclass\r\nsea lion \r\nant\r\n007",
+        "sea lion,0.0\nant,1.0\n007,2.0",
         "ant 1\nsea lion 0\n007 2\n",
         'name,index\n"sea lion",0\nant,1\n007,2\n,\n',
         "Classes\n\nid;name\n1;sea lion\n2;ant\n3;007\n",
@@ -132,6 +139,7 @@ def test_numbers_in_class_names_stay_and_faults_are_located():
     for content, message in (
         ("a\nb\na", "classes.txt:3: 'a' is also on line 1"),
         ("a 0\nb 2", "classes.txt:2: index 2"),
+        ("name,id,note\na,0,x\nb,1,y", "classes.txt:2: .* two columns"),
     ):
         Path("classes.txt").write_text(content)
         with pytest.raises(UserError, match=message):

@@ -13,7 +13,6 @@ _CURVES = (
     ("Evaluation loss", False, "loss"),
     ("Accuracy", False, "acc"),
     ("AUROC", False, "auroc"),
-    ("Macro F1", False, "f1"),
     ("Character error rate", False, "cer"),
     ("Learning rate", True, "lr"),
 )

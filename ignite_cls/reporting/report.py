@@ -24,7 +24,7 @@ from .page import Chapter, Chart, Gallery, Table, Tile, render
 from .runs import Run
 from .texts import TextAnalysis
 
-_TILES = 24
+_TILES = 21
 _SHARES = ("acc", "strict_acc", "top1", "top5", "gtc_acc")
 _NOT_SCORES = (
     "fps",
@@ -159,6 +159,8 @@ def _fixed_and_broken(first: _Scored, other: _Scored) -> Chapter:
                 (fixed if is_right else broken).append((earlier[0], sample))
     if not shared:
         return Chapter(title, "These runs were scored on different samples. Pass --data to score both on the same.")
+    for pairs in (fixed, broken):
+        pairs.sort(key=lambda pair: -(pair[1].confidence or 0))
     galleries = [
         Gallery(
             f"{name}: {len(pairs):,}",

@@ -15,8 +15,9 @@ from .label_file import column_key
 logger = logging.getLogger(__name__)
 
 _HEADINGS = {"class", "classes", "classname", "classnames", "name", "names", "label", "labels", "category"}
-_NAME_THEN_INDEX = re.compile(r'(?P<name>.*?\S)(?P<gap>\s*[\t,;:|]\s*|\s+)"?(?P<index>\d+)"?')
-_INDEX_THEN_NAME = re.compile(r'"?(?P<index>\d+)"?(?P<gap>\s*[\t,;:|]\s*|\s+)(?P<name>.+)')
+_NAME_THEN_INDEX = re.compile(r'(?P<name>.*?\S)(?P<gap>\s*[\t,;:|]\s*|\s+)"?(?P<index>\d+)(?:\.0)?"?')
+_INDEX_THEN_NAME = re.compile(r'"?(?P<index>\d+)(?:\.0)?"?(?P<gap>\s*[\t,;:|]\s*|\s+)(?P<name>.+)')
+_NUMBER_COLUMN = re.compile(r'[\t,;]\s*"?\d+"?\s*([\t,;]|$)')
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ def read_class_list(path: str, encoding: str | None = None) -> ClassList:
             if not skips_an_entry and (indexed := _indexed(path, rows[skipped:], pattern)):
                 _note_headers(path, rows[:skipped])
                 return indexed
+    if 2 * sum(bool(_NUMBER_COLUMN.search(row)) for _, row in rows) >= max(3, len(rows) - 1):
+        number, row = next((entry for entry in rows[1:] if not _NAME_THEN_INDEX.fullmatch(entry[1])), rows[0])
+        raise UserError(
+            f"{path}:{number}: {row[:60]!r} is not a class name and its index. Keep just those two columns."
+        )
     skipped = next((k + 1 for k, (_, row) in enumerate(rows[:3]) if column_key(row) in _HEADINGS), 0)
     if skipped > 1 and rows[skipped - 1][0] == skipped:  # no blank line above it: a class that happens to be 'label'
         skipped = 0

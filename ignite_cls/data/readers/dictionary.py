@@ -24,7 +24,9 @@ def read_dictionary(
     else:
         entries = list(read_lines(path, encoding, "The dictionary"))
         if not any(len(entry) == 1 for entry in entries):
-            raise UserError(f"{path}:1: no line holds exactly one character. Write one character a line.")
+            raise UserError(
+                f"{path}:1: no line holds exactly one character. Write one a line, with no spaces after it."
+            )
         _report_oddities(path, entries, findings)
     return [*entries, " "] if use_space_char else entries
 

@@ -25,6 +25,8 @@ _IMAGE_NAME = re.compile(rf"""{_SUFFIX}["'\] ]*$""", re.IGNORECASE)
 _HOLDS_IMAGE_NAME = re.compile(rf"{_SUFFIX}(?![0-9a-z])", re.IGNORECASE)
 _SEPARATOR_AFTER_NAME = re.compile(rf"""{_SUFFIX}["\]]*(?: *([\t,;|])|( ))""", re.IGNORECASE)
 _SPACED_ROW = re.compile(rf'\s*"?(.*?{_SUFFIX})"? +(.*)', re.IGNORECASE)
+# Tab-separated files have no quoting, but quotes round the image's name can be nothing else.
+_QUOTED_NAME_FIRST = re.compile(rf'"[^"\t]*{_SUFFIX}"\t', re.IGNORECASE)
 _FILLER = ' \t,;|"\ufeff\xa0\x1a'
 _ROWS_TO_INSPECT = 1000
 
@@ -45,7 +47,7 @@ def read_label_file(
     head = [entry for _, entry in zip(range(_ROWS_TO_INSPECT), lines, strict=False)]
     if not head:
         return
-    if head[0][1].lstrip().startswith(("{", "[{")) or head[0][1].strip() == "[":
+    if any(line.lstrip().startswith(('{"', "[{")) or line.strip() in ("{", "[") for _, line in head[:3]):
         parse = _json_parser(path, head)
     else:
         head, parse = _table_parser(path, head, delimiter, label_column)
@@ -162,7 +164,7 @@ def _image_column(rows: list[list[str]], headings: list[str]) -> int:
 
 
 def _fields(line: str, separator: str, is_padded: bool) -> list[str]:
-    if separator == "\t":
+    if separator == "\t" and not _QUOTED_NAME_FIRST.match(line):
         return line.split(separator)
     if '"' not in line or len(separator) > 1:
         return [field.removeprefix(" ") if is_padded else field for field in line.split(separator)]
