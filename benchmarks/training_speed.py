@@ -25,7 +25,7 @@ from .harness import (
     train_command,
 )
 
-ROUNDS = 9
+ROUNDS = 15
 
 
 def _race(title: str, config: dict, peers: list[str], variants: dict[str, list[str]] | None = None) -> None:
@@ -60,7 +60,7 @@ SMALL_CNN = {"name": "small_cnn", "widths": [32, 64, 128, 128], "depth": 1}
 
 
 def small_cnn() -> None:
-    _race("small CNN", _on_cifar(SMALL_CNN, 50), ["plain", "lightning", "limit"])
+    _race("small CNN", _on_cifar(SMALL_CNN, 10), ["plain", "lightning", "limit"])
 
 
 def resnet18() -> None:

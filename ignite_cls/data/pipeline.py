@@ -134,7 +134,8 @@ class Pipeline:
             images = operation(images, Draws(draws.seeds, draws.ids, draws.epoch, index))
         scale, shift = self._scale_and_shift(device, images.shape[2])
         # Whole rows at a time: broadcasting over three channels would defeat the CPU's vector units.
-        inputs = torch.addcmul(shift, images.flatten(2).float(), scale).view(images.shape)
+        rows = images.flatten(2).float()
+        inputs = torch.addcmul(shift, rows, scale, out=rows).view(images.shape)
         if pixels.spans is not None:
             spans, columns = pixels.spans.to(device, non_blocking=True), torch.arange(images.shape[2], device=device)
             inputs.mul_(((columns >= spans[:, :1]) & (columns < spans[:, 1:]))[:, None, :, None])

@@ -12,13 +12,16 @@ class StringTable:
 
     def __init__(self, strings: Iterable[str] = ()) -> None:
         self._text = bytearray()
-        self._bounds = array("q", [0])
+        self._bounds = array("I", [0])
         for string in strings:
             self.append(string)
 
     def append(self, string: str) -> None:
         self._text += string.encode("utf-8", "surrogatepass")
-        self._bounds.append(len(self._text))
+        try:
+            self._bounds.append(len(self._text))
+        except OverflowError:  # past 4 GiB of text
+            self._bounds = array("q", [*self._bounds, len(self._text)])
 
     def __len__(self) -> int:
         return len(self._bounds) - 1

@@ -5,10 +5,12 @@ The draws are hashes of the samples' seeds, so they do not depend on the batch s
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -32,6 +34,11 @@ BatchOperation = Callable[[Tensor, Draws], Tensor]
 
 
 def _flip_rows(images: Tensor, chosen: np.ndarray, axis: int) -> Tensor:
+    if not images.is_cuda:  # torch moves three-byte pixels one at a time
+        flipped = images.clone(memory_format=torch.contiguous_format)
+        for image in itertools.compress(flipped.numpy(), chosen):
+            cv2.flip(image, axis - 1, dst=image)
+        return flipped
     rows = torch.from_numpy(np.flatnonzero(chosen)).to(images.device, non_blocking=True)
     return images.index_copy(0, rows, images.index_select(0, rows).flip(axis))
 
