@@ -120,7 +120,7 @@ def test_batched_crops_and_flips_are_torchvisions_drawn_per_sample(mode):
 
 
 def test_alternating_flips_show_both_versions_in_two_epochs():
-    ids, images = np.arange(20), torch.arange(2).view(1, 1, 2, 1).expand(20, -1, -1, -1)
+    ids, images = np.arange(20), torch.arange(2).byte().view(1, 1, 2, 1).expand(20, -1, -1, -1)
     first, second = (batched.AlternatingFlip()(images, batched.Draws(ids, ids, epoch, 0)) for epoch in (0, 1))
     assert torch.equal(first, second.flip(2)) and not torch.equal(first, images)
 
