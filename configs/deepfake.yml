@@ -8,7 +8,7 @@ Global:
   use_amp: true
   use_sync_bn: true
 
-Architecture: {name: small_cnn}
+Architecture: {name: small_cnn, widths: [24, 48, 128], depth: [1, 2, 2]}
 Optimizer: {name: AdamW, lr: 4e-3, weight_decay: 0.05, filter_bias_and_bn: true}
 LRScheduler: {name: CosineAnnealingLR, warmup_epoch: 0.5, min_lr: 1e-5}
 

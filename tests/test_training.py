@@ -259,6 +259,34 @@ def test_pretrained_weights_in_any_form(form, caplog):
         build_model({"name": "torchvision:squeezenet1_1", "pretrained": path}, 3)
 
 
+def test_small_cnn_with_mirror_averages_the_logits_of_both_flips():
+    architecture = {"name": "small_cnn", "widths": [4, 8], "depth": [1, 2], "padding": [0, 1, 0]}
+    plain, mirrored = (build_model(architecture | {"mirror": flag}, 5) for flag in (False, True))
+    mirrored.load_state_dict(plain.state_dict())
+    images = torch.randn(3, 3, 16, 16)
+    assert plain.features(images).shape == mirrored.features(images).shape == (3, 8, 2, 2)
+    assert torch.equal(plain(images), mirrored(images))
+    torch.testing.assert_close(mirrored.eval()(images), (plain.eval()(images) + plain(images.flip(3))) / 2)
+    with pytest.raises(UserError, match="one for each convolution: 3, not 2"):
+        build_model(architecture | {"padding": [0, 1]}, 5)
+
+
+def test_unified_polarity_makes_nearly_all_scenes_dark_on_light(monkeypatch):
+    masks, paint = [], render._paint
+    monkeypatch.setattr(render, "_paint", lambda mask: masks.append(mask) or paint(mask))
+    encoder, font = SmallTextEncoder(1, unify_polarity=True), Font(None, 28)
+    encoder.layers = torch.nn.Identity()
+    random.seed(0)
+    dark_ink = 0
+    for _ in range(200):
+        scene = cv2.resize(render.render_scene("Bakery", font, colour=False), (96, 32))
+        image = torch.from_numpy(scene)[None, None] / 127.5 - 1
+        seen = encoder(image)
+        assert torch.equal(seen, encoder(-image))
+        dark_ink += np.dot(seen.flatten(), cv2.resize(masks[-1], (96, 32)).flatten()) < 0
+    assert dark_ink >= 190
+
+
 def test_missing_timm_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(UserError, match="pip install timm"):

@@ -8,9 +8,15 @@ from torch import Tensor, nn
 
 
 class SmallCNN(nn.Module):
-    """For each width: a convolution, pooling, and ``depth - 1`` more convolutions. Takes any input size.
+    """For each width: a convolution, pooling, and ``depth - 1`` more convolutions.
 
     Pooling comes before batch norm and the activation, so that those two see a quarter of the values.
+
+    Args:
+        depth: One number for all stages, or one for each.
+        padding: One number for all convolutions, or one for each. With 1 throughout, any input size will do.
+        mirror: Outside training, average the logits of the image and its mirror image. As part of the model, this
+            holds alike in evaluation, prediction and export.
     """
 
     def __init__(
@@ -18,15 +24,20 @@ class SmallCNN(nn.Module):
         num_classes: int,
         in_channels: int = 3,
         widths: Sequence[int] = (32, 64, 128),
-        depth: int = 2,
+        depth: int | Sequence[int] = 2,
         dropout: float = 0.0,
+        padding: int | Sequence[int] = 1,
+        mirror: bool = False,
     ) -> None:
         super().__init__()
+        depths = _one_each(depth, len(widths), "depth", "stage")
+        paddings = iter(_one_each(padding, sum(depths), "padding", "convolution"))
+        self.mirror = mirror
         layers: list[nn.Module] = []
-        for width in widths:
-            for index in range(depth):
+        for width, stage_depth in zip(widths, depths, strict=True):
+            for index in range(stage_depth):
                 pooling = [] if index else [nn.MaxPool2d(2, ceil_mode=True)]
-                convolution = nn.Conv2d(in_channels, width, 3, padding=1, bias=False)
+                convolution = nn.Conv2d(in_channels, width, 3, padding=next(paddings), bias=False)
                 layers += [convolution, *pooling, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
                 in_channels = width
         self.features = nn.Sequential(*layers)
@@ -42,4 +53,15 @@ class SmallCNN(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.dropout(self.features(images).mean(dim=(2, 3))))
+        pooled = self.features(images).mean(dim=(2, 3))
+        if self.mirror and not self.training:
+            pooled = (pooled + self.features(images.flip(3)).mean(dim=(2, 3))) / 2
+        return self.head(self.dropout(pooled))
+
+
+def _one_each(value: int | Sequence[int], count: int, option: str, part: str) -> Sequence[int]:
+    if isinstance(value, int):
+        return [value] * count
+    if len(value) != count:
+        raise ValueError(f"{option} needs one number, or one for each {part}: {count}, not {len(value)}")
+    return value

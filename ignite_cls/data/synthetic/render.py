@@ -31,7 +31,8 @@ def render_scene(text: str, font: Font, colour: bool) -> np.ndarray:
     mask, outline = _lay_out(word)
     if len(text) > 2 and random.random() < 0.12:
         mask, outline = _bend(mask, outline)
-    image, contrast = _paint(_view(mask, outline))
+    mask = _view(mask, outline)
+    image, contrast = _paint(_wobble(mask) if random.random() < 0.3 else mask)
     pixels = degrade(image, contrast)
     return _tint(pixels) if colour else pixels
 
@@ -43,7 +44,7 @@ def _lay_out(word: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sheet = np.zeros((height + 2 * pad, width + 2 * pad), np.uint8)
     sheet[pad:-pad, pad:-pad] = word
     for top in (pad - height - random.randint(2, 7), pad + height + random.randint(2, 7)):
-        if random.random() < 0.2:
+        if random.random() < 0.25:
             # Mirrored and shifted, the word stands in for another line without being readable as the label.
             line = np.roll(word[:, ::-1], random.randrange(width), axis=1)[max(0, -top) : sheet.shape[0] - top]
             sheet[max(0, top) : max(0, top) + line.shape[0], pad:-pad] = line
@@ -88,13 +89,22 @@ def _view(sheet: np.ndarray, outline: np.ndarray) -> np.ndarray:
     view = np.array([[cos, shear - sin, 0], [sin, cos, 0], [depth, 0, 1]]) @ _shift(-centre_x, -centre_y)
     seen = cv2.perspectiveTransform(outline[None], view)[0]
     (left, top), (right, bottom) = seen.min(axis=0).tolist(), seen.max(axis=0).tolist()
-    slack = min(height, 30) * random.choice((0.08, 0.2, 0.2, 0.45))
+    slack = min(height, 30) * random.choice((0.08, 0.15, 0.2, 0.3, 0.45, 0.65))
     left, top = left - slack * random.uniform(-0.15, 1), top - slack * random.uniform(-0.15, 1)
     right, bottom = right + slack * random.uniform(-0.15, 1), bottom + slack * random.uniform(-0.15, 1)
     scale_y = _HEIGHT / (bottom - top)
     out_width = min(192, max(12, round((right - left) * scale_y * random.uniform(0.7, 1.3))))
     crop = np.diag([out_width / (right - left), scale_y, 1]) @ _shift(-left, -top)
     return cv2.warpPerspective(sheet, crop @ view, (out_width, _HEIGHT))
+
+
+def _wobble(mask: np.ndarray) -> np.ndarray:
+    """Push the strokes about a little, which makes letter shapes that no installed font has."""
+    height, width = mask.shape
+    reach = random.uniform(0.4, 1.3)
+    x = np.arange(width, dtype=np.float32) + texture(height, width, sheet=random.choice((3, 4))) * reach
+    y = np.arange(height, dtype=np.float32)[:, None] + texture(height, width, sheet=4) * (1.5 * reach)
+    return cv2.remap(mask, x, y, cv2.INTER_LINEAR)
 
 
 def _shift(x: float, y: float) -> np.ndarray:

@@ -26,9 +26,11 @@ class SceneAug:
         corners = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
         outward = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)], np.float32)
         # Corners move mostly outward: cutting into a tight crop would take a letter away from its label.
-        reach = np.array([random.uniform(-0.06, 0.25) for _ in range(8)], np.float32).reshape(4, 2)
+        reach = np.array([random.uniform(-0.06, 0.35) for _ in range(8)], np.float32).reshape(4, 2)
         view = cv2.getPerspectiveTransform(corners + outward * reach * min(height, width) * random.random(), corners)
-        warped = cv2.warpPerspective(pixels, view, (width, height), borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
+        # Wrapped round, the word's own edges stand in for the neighbours that a loose crop cuts through.
+        border = cv2.BORDER_WRAP if random.random() < 0.3 else cv2.BORDER_REPLICATE
+        warped = cv2.warpPerspective(pixels, view, (width, height), borderMode=border).astype(np.float32)
         if random.random() < 0.5:
             warped = 255 - warped
         contrast = 2.5 * float(warped.std())
