@@ -93,7 +93,7 @@ def loss_gate() -> None:
         "openrec": ["Global.epoch_num=1", "Train.dataset.num_samples=4800", "Eval.dataset.num_samples=500"],
         "cifar10": [
             *(f"Train.dataset.data_dir={cifar()}", "Eval.split=0.1", "Global.epoch_num=2"),
-            *("Architecture.widths=[16,32,64]", "Architecture.depth=1", "LRScheduler.warmup_epoch=0.2"),
+            *("Architecture.widths=[16,32,64]", "Architecture.depth=1", "Architecture.padding=1"),
         ],
     }
     for recipe, job in jobs.items():

@@ -96,6 +96,7 @@ def checkpoint() -> None:
     one_epoch()
     variants = {"torch.save": _timed(lambda: torch.save(state, folder / "plain.pth")), "ours": one_epoch}
     _rows("pause for a checkpoint, resnet50 with AdamW", interleaved(variants, 7), "torch.save")
+    engine.logger.disabled = True  # Ignite would report the interrupted run as a failure once it is collected
 
 
 def _score(library: str, rows: int, classes: int) -> tuple[float, float]:

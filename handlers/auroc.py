@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 import numpy as np
+import torch
 
 from .exact_metric import ExactMetric, logits_and_targets, undefined
 
 _BLOCK_VALUES = 1 << 20
+_MAX_THREADS = 4  # each holds a block
 
 
 class AUROC(ExactMetric):
@@ -68,22 +71,33 @@ def class_aurocs(batches: Sequence[np.ndarray], targets: np.ndarray) -> np.ndarr
         return areas
     if len(batches) * 32 > len(targets):  # many tiny batches would each be sliced once for every block
         batches = [np.concatenate(batches)]
-    top, log_total, winner, winner_key = map(np.concatenate, zip(*map(_row_terms, _row_blocks(batches)), strict=True))
+    top, log_total, winner, winner_key = map(
+        np.concatenate, zip(*_in_threads(_row_terms, _row_blocks(batches)), strict=True)
+    )
     if not np.isfinite(top).all():
         return areas
     by_class = np.argsort(targets, kind="stable")
     bounds = np.searchsorted(targets[by_class], np.arange(class_count + 1))
     width = max(16, _BLOCK_VALUES // max(1, len(targets)))
-    for first in range(0, class_count, width):
-        block = np.concatenate([batch[:, first : first + width] for batch in batches])
-        for label, column in enumerate(np.ascontiguousarray(block.T), first):
+
+    def fill_in(first: int) -> None:
+        columns = np.concatenate([batch[:, first : first + width].T.copy() for batch in batches], axis=1)
+        for label, column in enumerate(columns, first):
             # Log-probabilities rank as log-odds do and need no exponential. They saturate only near a probability
             # of 1, so above one half the log-odds themselves, which are positive there, stand in.
-            keys = (column - top) - log_total
-            is_winner = winner == label
-            keys[is_winner] = winner_key[is_winner]
+            keys = column - top
+            keys -= log_total
+            np.copyto(keys, winner_key, where=winner == label)
             areas[label] = _area(keys, keys[by_class[bounds[label] : bounds[label + 1]]])
+
+    _in_threads(fill_in, range(0, class_count, width))
     return areas
+
+
+def _in_threads(work: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+    """NumPy sorts without the interpreter's lock. Each piece is worked alone, so the threads change no result."""
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_THREADS)) as pool:
+        return list(pool.map(work, pieces))
 
 
 def _row_blocks(batches: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -2,11 +2,14 @@ import copy
 import json
 import logging
 import math
+import random
 import re
 import shutil
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -15,8 +18,11 @@ from torch import nn
 
 from benchmarks.toy_jobs import write_class_folders, write_words
 from ignite_cls import Predictor, UserError, train
+from ignite_cls.data.synthetic import render
+from ignite_cls.data.synthetic.fonts import Font
 from ignite_cls.models import build_model
 from ignite_cls.models.one_pixel_convolution import adopt_if_it_helps
+from ignite_cls.models.recognition.small import SmallTextEncoder
 from ignite_cls.tasks.classification.loss import CrossEntropyLoss, WithAuxiliaryHeads
 
 from .conftest import folder_config, merged, records, without_timings, words_config
@@ -233,6 +239,7 @@ def test_lists_with_a_class_file_and_a_threshold_that_predict_uses(cli):
         "Global.epoch_num=1",
         "Metric.positive_class=fake",
         "Architecture.widths=[8]",
+        "Architecture.depth=2",
     ]
     cli("train", "deepfake", "-o", f"Train.dataset={dataset}", f"Eval.dataset={dataset}", *overrides)
     best = json.loads(Path("output/deepfake/summary.json").read_text())["best"]
