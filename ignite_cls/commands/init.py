@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     data = Path(os.path.abspath(os.path.expanduser(arguments.data)))
     out = new_file(arguments.out or f"{data.stem}.yml", arguments.force)
     dictionary = out.absolute().with_name(f"{out.stem}_dict.txt")
-    starter = starter_for(data, dictionary, arguments.task, arguments.encoding)
+    starter = starter_for(data, out.stem, dictionary, arguments.task, arguments.encoding)
     if starter.dictionary is not None:
         new_file(dictionary, arguments.force).write_text(starter.dictionary, encoding="utf-8")
     out.write_text(starter.config, encoding="utf-8")

@@ -33,7 +33,7 @@ class Starter:
     description: str
 
 
-def starter_for(data: Path, dictionary_path: Path, task: str | None, encoding: str | None) -> Starter:
+def starter_for(data: Path, run_name: str, dictionary_path: Path, task: str | None, encoding: str | None) -> Starter:
     splits = splits_at(data, encoding)
     samples = read_samples(Section.of(splits["train"], str(data), "DATA"), {"encoding": encoding})
     labels, sizes = list(samples.labels()), _sizes(samples, data)
@@ -44,7 +44,7 @@ def starter_for(data: Path, dictionary_path: Path, task: str | None, encoding: s
             else "recognition"
         )
     settings: list[tuple[str, Any, str]] = [
-        ("output_dir", f"output/{data.stem}", ""),
+        ("output_dir", f"output/{run_name}", ""),
         ("save_epoch_step", None, "keep only the best and the latest model"),
     ]
     if encoding:
