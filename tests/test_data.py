@@ -19,6 +19,7 @@ from ignite_cls.config.loading import load_config
 from ignite_cls.data.caches import DiskCache
 from ignite_cls.data.images import as_array, decode
 from ignite_cls.data.order import Bucket, Quota, TrainingOrder, balanced
+from ignite_cls.data.pipeline import Pixels
 from ignite_cls.data.sources import standard
 from ignite_cls.data.sources.rendered import SyntheticText
 from ignite_cls.data.transforms import batched, parseq, photo
@@ -117,6 +118,21 @@ def test_batched_crops_and_flips_are_torchvisions_drawn_per_sample(mode):
     images = batched.Crop((6, 5), 2, mode, 7)(images, batched.Draws(mix(ids, 1), ids, 0, 0))
     images = batched.Flip(2, 0.5)(images, batched.Draws(mix(ids, 1), ids, 0, 1)).permute(0, 3, 1, 2)
     assert {str(x.tolist()) for x in images} == {str(x.tolist()) for crop in crops for x in (crop, tv.hflip(crop))}
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"interpolation": "bicubic"}, {"interpolation": "nearest"}, {"interpolation": 3}]
+)
+def test_small_images_are_enlarged_for_training_as_for_evaluation(classifier, options):
+    dataset = classifier["Train"]["dataset"] | {"transforms": [{"Resize": options}]}
+    config = merged(classifier, Architecture={"input_size": 40}, Train={"dataset": dataset})
+    pipelines = build_experiment(load_config(config), trains=True).pipelines
+    file, ids, seen = next(Path(dataset["data_dir"]).glob("*/*")), np.arange(1), []
+    for pipeline in (pipelines.training, pipelines.evaluation):
+        pixels = Pixels.stack([pipeline.load(file.read_bytes())])
+        inputs = pipeline.to_inputs(pixels, torch.device("cpu"), batched.Draws(ids, ids, 0, 0))
+        seen.append(pipeline.to_pictures(inputs).astype(int))
+    assert seen[0].shape == (1, 40, 40, 3) and np.abs(seen[0] - seen[1]).max() <= 2
 
 
 def test_alternating_flips_show_both_versions_in_two_epochs():

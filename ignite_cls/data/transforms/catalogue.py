@@ -87,8 +87,9 @@ def as_batch_operation(name: str, operation: Any, size: tuple[int, int] | None) 
     output = size_after(name, operation, size)
     if size is None or output is None or inner is None:
         return None
-    if name == "Resize" and inner.interpolation.value in ("bilinear", "bicubic"):
-        return batched.Resize(output, inner.interpolation.value)
+    if name == "Resize":
+        mode = getattr(inner.interpolation, "value", inner.interpolation)  # torchvision keeps an enum, name or number
+        return batched.Resize(output, mode) if mode in ("bilinear", "bicubic") else None
     if name == "RandomCrop" and isinstance(inner.fill, int) and len(padding := set(inner.padding or [0])) == 1:
         pad = padding.pop()
         if all(wanted <= available + 2 * pad for wanted, available in zip(output, size, strict=True)):
