@@ -290,7 +290,7 @@ def test_unified_polarity_makes_nearly_all_scenes_dark_on_light(monkeypatch):
         image = torch.from_numpy(scene)[None, None] / 127.5 - 1
         seen = encoder(image)
         assert torch.equal(seen, encoder(-image))
-        dark_ink += np.dot(seen.flatten(), cv2.resize(masks[-1], (96, 32)).flatten()) < 0
+        dark_ink += np.dot(seen.numpy().ravel(), cv2.resize(masks[-1], (96, 32)).flatten()) < 0
     assert dark_ink >= 190
 
 
