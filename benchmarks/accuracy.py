@@ -123,7 +123,7 @@ def cache() -> None:
 
 
 if __name__ == "__main__":
-    from ignite_cls.processes import tune_process
+    from ignite_cls.support.processes import tune_process
 
     tune_process()
     run_chosen([openrec, cifar10, deepfake, finetune, imagenet, loss_gate, cache, scene_text])

@@ -15,9 +15,9 @@ from ignite.engine import Engine
 from PIL import Image
 
 from ignite_cls import handlers
-from ignite_cls.build import build_experiment
 from ignite_cls.config.loading import load_config
-from ignite_cls.processes import tune_process
+from ignite_cls.experiment.build import build_experiment
+from ignite_cls.support.processes import tune_process
 
 from .harness import data, interleaved, paired_ratio, peak_mb, row, run_chosen, scratch, seconds_of
 
@@ -126,7 +126,7 @@ def metrics() -> None:
     cases = {"torchmetrics": ("torchmetrics", 50_000, 1000), "ours": ("ours", 50_000, 1000)}
     cases |= {"ours, 50,000 x 100": ("ours", 50_000, 100), "ours, 500,000 x 100": ("ours", 500_000, 100)}
     context, memory = multiprocessing.get_context("forkserver"), {}
-    context.set_forkserver_preload(["torchmetrics", "torchvision", "ignite_cls.build"])
+    context.set_forkserver_preload(["torchmetrics", "torchvision", "ignite_cls.experiment.build"])
 
     def in_new_process(name: str) -> float:
         with ProcessPoolExecutor(1, context) as pool:

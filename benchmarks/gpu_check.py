@@ -17,8 +17,10 @@ from pathlib import Path
 import torch
 import yaml
 
+from tests.support.kills import JOBS
+from tests.support.twins import differences
+
 from . import components, training_speed
-from .faults import JOBS, differences
 from .harness import ROOT, command, row, scratch, train_command
 
 GPUS = torch.cuda.device_count()

@@ -7,7 +7,7 @@ import sys
 from itertools import count
 
 from ignite_cls.config.loading import load_config
-from ignite_cls.processes import tune_process
+from ignite_cls.support.processes import tune_process
 
 
 def _report(step: int, config: dict) -> None:
@@ -18,8 +18,8 @@ def _report(step: int, config: dict) -> None:
 def limit(config: dict) -> None:
     """The tuned bare step on one resident batch."""
     tune_process()
-    from ignite_cls.build import build_experiment
-    from ignite_cls.optimizers import build_optimizer
+    from ignite_cls.experiment.build import build_experiment
+    from ignite_cls.optim.factory import build_optimizer
 
     experiment = build_experiment(config, trains=True)
     model, feed, runtime = experiment.model.train(), experiment.training, experiment.runtime

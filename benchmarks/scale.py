@@ -10,8 +10,9 @@ from pathlib import Path
 import torch
 import yaml
 
+from tests.support.toy_jobs import random_words, write_words
+
 from .harness import ROOT, family_mb, interleaved, peak_mb, row, run_chosen, scratch, seconds_of, train_command
-from .toy_jobs import random_words, write_words
 
 
 def _config(lines: int) -> Path:

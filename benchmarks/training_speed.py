@@ -10,7 +10,8 @@ from pathlib import Path
 
 import yaml
 
-from .faults import differences
+from tests.support.twins import differences
+
 from .harness import (
     ROOT,
     Contestant,

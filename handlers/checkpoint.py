@@ -11,14 +11,14 @@ from ignite.engine import Engine, Events
 from torch import nn
 from torch.optim import Optimizer
 
-from .atomic_file import remove_partial_files
-from .background_writer import BackgroundWriter
-from .best_score import Mode, direction, score_of
-from .checkpoint_file import FORMAT_VERSION, LATEST, PREVIOUS, Stateful, loadable_state, read_latest, restore
-from .collective import bare_module, broadcast, rank
-from .events import Trigger, TriggerSpec, at_epoch_end, on_evaluation, on_step_end, total_steps
-from .plain_values import plain
-from .run_state import EvaluationResult, Scores, run_state
+from .core.best_score import Mode, direction, score_of
+from .core.collective import bare_module, broadcast, rank
+from .core.events import Trigger, TriggerSpec, at_epoch_end, on_evaluation, on_step_end, total_steps
+from .core.plain_values import plain
+from .core.run_state import EvaluationResult, Scores, run_state
+from .storage.atomic_file import remove_partial_files
+from .storage.background_writer import BackgroundWriter
+from .storage.checkpoint_file import FORMAT_VERSION, LATEST, PREVIOUS, Stateful, loadable_state, read_latest, restore
 
 
 class ModelCheckpoint:

@@ -7,10 +7,10 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from .best_score import Mode, direction, score_of
-from .events import on_evaluation
-from .run_state import EvaluationResult
-from .stopping import agree_on_stops, request_stop
+from .core.best_score import Mode, direction, score_of
+from .core.events import on_evaluation
+from .core.run_state import EvaluationResult
+from .core.stopping import agree_on_stops, request_stop
 
 
 class EarlyStopping:

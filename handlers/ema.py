@@ -11,9 +11,9 @@ import torch
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
-from .collective import bare_module
-from .events import total_steps
-from .run_state import run_state, step_losses
+from .core.collective import bare_module
+from .core.events import total_steps
+from .core.run_state import run_state, step_losses
 
 
 class ModelEMA:

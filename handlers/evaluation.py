@@ -10,10 +10,10 @@ from typing import Any
 from ignite.engine import Engine, Events
 from torch import nn
 
-from .collective import adopt_main_buffers, bare_module
-from .events import EvaluationEvents, Trigger, TriggerSpec, at_epoch_end, on_step_end
-from .plain_values import plain
-from .run_state import EvaluationResult, run_state
+from .core.collective import adopt_main_buffers, bare_module
+from .core.events import EvaluationEvents, Trigger, TriggerSpec, at_epoch_end, on_step_end
+from .core.plain_values import plain
+from .core.run_state import EvaluationResult, run_state
 
 
 @contextmanager

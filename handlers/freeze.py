@@ -10,7 +10,7 @@ from ignite.engine import Engine, Events
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
-from .collective import bare_module
+from .core.collective import bare_module
 
 
 class Freeze:

@@ -6,7 +6,7 @@ from ignite.engine import Engine
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from .events import before_update
+from .core.events import before_update
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:

@@ -8,8 +8,8 @@ from typing import Literal
 from ignite.engine import Engine, Events
 from torch.optim import Optimizer
 
-from .events import total_steps
-from .run_state import run_state
+from .core.events import total_steps
+from .core.run_state import run_state
 from .schedules import Schedule, Span, warmup_length
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from .record_logger import RecordLogger
+from .core.record_logger import RecordLogger
 
 
 class MetricsFile(RecordLogger):

@@ -6,8 +6,8 @@ import torch
 from ignite.engine import Engine
 from torch.nn import functional as F
 
-from .errors import DataError
-from .events import before_forward
+from .core.errors import DataError
+from .core.events import before_forward
 
 
 class Mixup:

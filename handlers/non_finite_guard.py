@@ -10,10 +10,10 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from .errors import TrainingError
-from .events import before_update
+from .core.errors import TrainingError
+from .core.events import before_update
+from .core.run_state import run_state, step_losses, veto_update
 from .gradient_clip import parameters_of
-from .run_state import run_state, step_losses, veto_update
 
 logger = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from .collective import rank, world_size
-from .events import total_steps
-from .record_logger import RecordLogger
-from .run_state import EvaluationResult
+from .core.collective import rank, world_size
+from .core.events import total_steps
+from .core.record_logger import RecordLogger
+from .core.run_state import EvaluationResult
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from .atomic_file import write_text
-from .collective import rank
-from .events import EvaluationEvents, on_evaluation
-from .plain_values import plain
-from .run_state import EvaluationResult, run_state
+from .core.collective import rank
+from .core.events import EvaluationEvents, on_evaluation
+from .core.plain_values import plain
+from .core.run_state import EvaluationResult, run_state
+from .storage.atomic_file import write_text
 
 SUMMARY_VERSION = 1
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from .atomic_file import write_text
-from .collective import gather, on_any_rank, rank
-from .errors import DataError
+from .core.collective import gather, on_any_rank, rank
+from .core.errors import DataError
+from .storage.atomic_file import write_text
 
 logger = logging.getLogger(__name__)
 

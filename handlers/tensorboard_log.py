@@ -10,8 +10,8 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from .record_logger import RecordLogger
-from .run_state import run_state
+from .core.record_logger import RecordLogger
+from .core.run_state import run_state
 
 
 class TensorBoard(RecordLogger):

@@ -6,8 +6,8 @@ import time
 
 from ignite.engine import Engine, Events
 
-from .events import on_step_end
-from .stopping import agree_on_stops, request_stop
+from .core.events import on_step_end
+from .core.stopping import agree_on_stops, request_stop
 
 
 class TimeLimit:

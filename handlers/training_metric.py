@@ -7,7 +7,7 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from .run_state import run_state
+from .core.run_state import run_state
 
 
 class TrainingMetric:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api import train
+    from .deployment.predictor import Predictor
     from .errors import UserError
-    from .predictor import Predictor
 
 __all__ = ["Predictor", "UserError", "train"]
 __version__ = "0.1.0"
 
-_HOMES = {"Predictor": ".predictor", "UserError": ".errors", "train": ".api"}
+_HOMES = {"Predictor": ".deployment.predictor", "UserError": ".errors", "train": ".api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 
 from torch import nn
 
-from .build import OwnParts
 from .config.loading import ConfigSource, load_config
-from .console import console_log
 from .data.feeds import OwnEvaluationBatches, OwnTrainingBatches, Unpack, first_two_fields
 from .errors import UserError
-from .launch import launch
-from .training import run_training
+from .experiment.build import OwnParts
+from .runtime.launch import launch
+from .support.console import console_log
+from .training.session import run_training
 
 
 def train(

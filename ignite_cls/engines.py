@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from .handlers.collective import rank
-from .handlers.events import StepEvents, total_steps
-from .handlers.run_state import run_state
-from .handlers.stopping import agree_on_stops
-from .randomness import derive_seed, seed_all
+from .handlers.core.collective import rank
+from .handlers.core.events import StepEvents, total_steps
+from .handlers.core.run_state import run_state
+from .handlers.core.stopping import agree_on_stops
+from .support.randomness import derive_seed, seed_all
 
 
 def create_trainer(

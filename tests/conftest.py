@@ -1,26 +1,26 @@
-import json
 import os
-import sys
+
+os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and tests run side by side
+
+import json
+import shutil
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and tests run side by side
-
 import pytest
-import yaml
 from hypothesis import settings
 
-from benchmarks.toy_jobs import random_words, write_class_folders, write_words
 from ignite_cls import train
 from ignite_cls.commands import main
+from tests.support.configs import folder_config, merged, with_mishap, words_config, write_config
+from tests.support.paths import ROOT
+from tests.support.toy_jobs import random_words, write_class_folders, write_words
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-ROOT = Path(__file__).parents[1]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH"))))
-PYTHON = sys.executable
 
 
 @pytest.fixture(autouse=True)
@@ -79,58 +79,6 @@ def cli(capsys):
     return run
 
 
-def write_config(config, path="config.yml"):
-    Path(path).write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")
-    return Path(path)
-
-
-def merged(config, **sections):
-    return config | {name: (config.get(name) or {}) | section for name, section in sections.items()}
-
-
-def records(folder="run"):
-    return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
-
-
-def without_timings(scores):
-    return {key: value for key, value in scores.items() if key not in ("fps", "best_epoch", "best_step")}
-
-
-def folder_config(train_folder, eval_folder):
-    return {
-        "Global": {"epoch_num": 2, "output_dir": "run"},
-        "Architecture": {"name": "small_cnn", "widths": [8, 16]},
-        "Optimizer": {"lr": 0.01},
-        "Train": {
-            "dataset": {"name": "ImageFolder", "data_dir": str(train_folder)},
-            "loader": {"batch_size_per_card": 8},
-        },
-        "Eval": {
-            "dataset": {"name": "ImageFolder", "data_dir": str(eval_folder)},
-            "loader": {"batch_size_per_card": 4},
-        },
-    }
-
-
-def words_config(train_file, eval_file=None):
-    return {
-        "Global": {"epoch_num": 1, "output_dir": "run"},
-        "Architecture": {
-            "in_channels": 1,
-            "Encoder": {"name": "SmallTextEncoder", "widths": [8, 16, 32], "out_channels": 48},
-        },
-        "Optimizer": {"lr": 0.01},
-        "Train": {
-            "dataset": {"name": "SimpleDataSet", "label_file_list": [str(train_file)]},
-            "loader": {"batch_size_per_card": 16},
-        },
-        "Eval": {
-            "dataset": {"name": "SimpleDataSet", "label_file_list": [str(eval_file or train_file)]},
-            "loader": {"batch_size_per_card": 4},
-        },
-    }
-
-
 @pytest.fixture(scope="session")
 def pictures(tmp_path_factory):
     root = tmp_path_factory.mktemp("pictures")
@@ -180,3 +128,22 @@ def recogniser_run(words, tmp_path_factory):
     )
     assert train(config)["last"]["acc"] > 0.3
     return folder
+
+
+@pytest.fixture
+def paused(cli, classifier):
+    """The config of a run that stopped at step 8 of 12."""
+    shutil.copytree(classifier["Train"]["dataset"]["data_dir"], "data")
+    classifier["Train"]["dataset"]["data_dir"] = "data"
+    config = with_mishap(classifier, 8, "SIGTERM")
+    cli("train", config, status=143)
+    return config
+
+
+@pytest.fixture(scope="session")
+def packed(tmp_path_factory):
+    """A label file and its LMDB."""
+    root = tmp_path_factory.mktemp("packed")
+    label_file = write_words(root / "words.txt", "a Hi to cat Dog sun Exit bank Stop Street MARKET Kingdom".split())
+    assert main(["pack", str(label_file), "--out", str(root / "db")]) == 0
+    return label_file, root / "db"

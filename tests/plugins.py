@@ -10,7 +10,7 @@ from PIL import ImageOps
 from torch import nn
 
 from ignite_cls.handlers import before_update, veto_update
-from ignite_cls.handlers.collective import rank
+from ignite_cls.handlers.core.collective import rank
 
 
 class Net(nn.Module):

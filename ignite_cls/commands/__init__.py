@@ -10,9 +10,9 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from ..console import console_log, printable
 from ..errors import Interrupted, UserError
-from ..processes import tune_process
+from ..support.console import console_log, printable
+from ..support.processes import tune_process
 
 COMMANDS = ("init", "check", "train", "eval", "predict", "export", "report", "compare", "profile", "pack")
 
@@ -60,7 +60,7 @@ def _status_of(error: Exception) -> int | None:
     """None for an error that is a bug, and so keeps its traceback."""
     if isinstance(error, UserError):
         return 2
-    from ..handlers.errors import DataError, TrainingError
+    from ..handlers.core.errors import DataError, TrainingError
 
     if isinstance(error, DataError):
         return 2

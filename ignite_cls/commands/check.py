@@ -7,9 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..console import printable
 from ..errors import UserError, listed
-from ..findings import Findings
+from ..support.console import printable
+from ..support.findings import Findings
 from .options import add_config, add_json, config_of, print_json
 
 HIDDEN_RECORDS = ("finding",)  # they are listed at the end
@@ -37,11 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str, Any]) -> None:
     config = config_of(arguments)
-    from ..build import build_experiment
-    from ..build_trainer import build_trainer
-    from ..handlers.plain_values import plain
+    from ..experiment.build import build_experiment
+    from ..handlers.core.plain_values import plain
     from ..inspection.image_checks import check_images
     from ..inspection.one_batch import overfit_one_batch, save_batch_picture
+    from ..training.trainer import build_trainer
 
     experiment = build_experiment(config, trains=True, findings=findings)
     facts["samples"] = {title: digest["samples"] for title, digest in experiment.data_digests.items()}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..config.loading import load_config
 from ..config.section import Section
-from ..console import printable
 from ..errors import UserError
+from ..support.console import printable
 from .options import add_config, add_json, config_of, positive, print_json, target_of
 
 
@@ -44,8 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} exists and is not empty. Choose another --out.")
     from ..comparing.twin_run import compare
-    from ..handlers.plain_values import plain
-    from ..reporting.page import cell_text
+    from ..handlers.core.plain_values import plain
+    from ..pages.page import cell_text
 
     result = compare(config, other, " ".join(arguments.changes), arguments.steps, out)
     if arguments.json:

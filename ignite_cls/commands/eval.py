@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..console import printable
-from ..csv_output import row_writer
+from ..support.console import printable
+from ..support.csv_output import row_writer
 from .options import add_config, add_force, add_json, add_processes, add_trust, new_file, print_json, target_of
 
 
@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
     table = new_file(arguments.csv, arguments.force) if arguments.csv else None
-    from ..launch import launch
-    from ..model_file import device_setting
+    from ..experiment.model_file import device_setting
+    from ..runtime.launch import launch
 
     options = (arguments.overrides, arguments.trust_code, arguments.data, arguments.split)
     score = partial(_score, target, *options, table, arguments.json)
@@ -37,12 +37,12 @@ def run(arguments: argparse.Namespace) -> None:
 def _score(
     target: str, overrides: list[str], trust_code: bool, data: str | None, split: str, table: Path | None, as_json: bool
 ) -> None:
-    from ..batch_norm import apply_batch_norm_mode
-    from ..handlers.collective import rank
+    from ..evaluation.batch_norm import apply_batch_norm_mode
+    from ..evaluation.sample_results import score_with_samples
+    from ..evaluation.scoring import Scorer
+    from ..experiment.model_file import add_evaluation_data, open_model
+    from ..handlers.core.collective import rank
     from ..handlers.progress import format_values
-    from ..model_file import add_evaluation_data, open_model
-    from ..sample_results import score_with_samples
-    from ..scoring import Scorer
 
     experiment = open_model(target, overrides, trust_code)
     add_evaluation_data(experiment, data, split)

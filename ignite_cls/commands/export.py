@@ -24,8 +24,8 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.out.endswith(".onnx"):
         raise UserError(f"--out {arguments.out}: the name must end in .onnx.")
     out = new_file(arguments.out, arguments.force)
-    from ..exporting import export
-    from ..model_file import add_evaluation_data, open_model
+    from ..deployment.exporting import export
+    from ..experiment.model_file import add_evaluation_data, open_model
 
     experiment = open_model(arguments.model, ["Global.device=cpu", *arguments.overrides], arguments.trust_code)
     try:

@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..config.section import Section
-    from ..data.datasets import read_samples
-    from ..inspection.layout import dataset_at
-    from ..packing import pack
+    from ..data.layout import dataset_at
+    from ..data.packing import pack
+    from ..data.sources.catalogue import read_samples
 
     dataset = Section.of(dataset_at(Path(arguments.data).expanduser(), arguments.encoding), arguments.data, "DATA")
     written, left_out = pack(read_samples(dataset, {"encoding": arguments.encoding}), Path(arguments.out).expanduser())

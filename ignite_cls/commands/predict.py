@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..console import printable
-from ..csv_output import row_writer
 from ..errors import UserError
+from ..support.console import printable
+from ..support.csv_output import row_writer
 from .options import add_json, add_overrides, add_trust, positive, print_json
 
 logger = logging.getLogger(__name__)
@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..deployment.predictor import Predictor
     from ..handlers.progress import progress_bar
-    from ..predictor import Predictor
 
     models, inputs = [arguments.model], list(arguments.inputs)
     while inputs and Path(inputs[0]).suffix in (".pth", ".onnx"):

@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
-    from ..build import build_experiment
-    from ..model_file import is_config, open_model
-    from ..profiling import profile_data, profile_model
+    from ..experiment.build import build_experiment
+    from ..experiment.model_file import is_config, open_model
+    from ..inspection.profiling import profile_data, profile_model
 
     if arguments.data and not is_config(target):
         raise UserError("--data needs a config. A run's folder has one: config.yml.")

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..reporting.page import is_our_page
+    from ..pages.page import is_our_page
     from ..reporting.report import report_of
     from ..reporting.runs import read_run
 

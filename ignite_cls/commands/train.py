@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     config = config_of(arguments)
-    from ..launch import launch
-    from ..training import run_training
+    from ..runtime.launch import launch
+    from ..training.session import run_training
 
     launch(partial(run_training, config, arguments.fresh), config["Global"]["device"], arguments.nproc)

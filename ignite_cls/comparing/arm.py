@@ -13,11 +13,11 @@ import torch
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
-from ..build import Experiment
-from ..build_trainer import build_trainer
-from ..handlers.events import STAGES, StepEvents
-from ..handlers.stopping import request_stop
-from ..optimizers import build_optimizer
+from ..experiment.build import Experiment
+from ..handlers.core.events import STAGES, StepEvents
+from ..handlers.core.stopping import request_stop
+from ..optim.factory import build_optimizer
+from ..training.trainer import build_trainer
 
 Tensors = dict[str, Tensor]
 

@@ -13,11 +13,11 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor
 
-from ..build import Experiment
 from ..errors import UserError
-from ..handlers.errors import TrainingError
+from ..experiment.build import Experiment
+from ..handlers.core.errors import TrainingError
+from ..handlers.core.plain_values import plain
 from ..handlers.metrics_file import MetricsFile
-from ..handlers.plain_values import plain
 from ..handlers.tensorboard_log import TensorBoard
 from .arm import Arm, Tensors
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from ..build import Experiment, build_experiment
 from ..config.section import Section
-from ..console import without_notices
-from ..reporting.charts import Line, line_chart
+from ..experiment.build import Experiment, build_experiment
+from ..pages.charts import Line, line_chart
+from ..pages.page import Chapter, Table, render
 from ..reporting.curves import training_curves
-from ..reporting.page import Chapter, Table, render
 from ..reporting.runs import read_records
+from ..support.console import without_notices
 from .arm import Arm, nudge, probe_optimizer, train_arm, weights_of
 from .oneflow_arm import OneFlowArm
 from .verdict import Check, judge

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ..text_files import missing_path, read_lines
+from ..support.text_files import missing_path, read_lines
 from .schema import resolve
 from .section import Section
 from .yaml_text import parse_yaml

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError
-from ..randomness import seed_host
+from ..support.randomness import seed_host
 from .caches import DiskCache, InMemory
 from .images import UnreadableImage
 from .order import Request

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError
-from ..handlers.collective import rank, world_size
-from ..randomness import derive_seed, seed_host
+from ..handlers.core.collective import rank, world_size
+from ..support.randomness import derive_seed, seed_host
 from .batches import Batch, BatchMaker
 from .loader import load_batches
 from .order import Request, TrainingOrder

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..errors import UserError
 from ..handlers.signals import STOP_SIGNALS
-from ..processes import die_with_parent
+from ..support.processes import die_with_parent
 from .order import Request
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..randomness import derive_seed, generator, mix
+from ..support.randomness import derive_seed, generator, mix
 from .samples import Samples, ids_by_value
 
 

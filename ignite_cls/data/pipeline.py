@@ -13,7 +13,7 @@ from torch import Tensor
 from ..config.components import construct
 from ..config.schema import operations_of
 from ..config.section import Section, to_plain
-from ..randomness import seed_all
+from ..support.randomness import seed_all
 from .images import Picture, Stored, as_array, stored_size
 from .transforms.batched import AlternatingFlip, BatchOperation, Draws
 from .transforms.catalogue import Operation, as_batch_operation, build_operation, size_after

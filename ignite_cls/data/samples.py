@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..randomness import generator
+from ..support.randomness import generator
 from .images import UnreadableImage
 from .sources.base import Source
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..config.section import Section
-from ..findings import Findings
+from ..support.findings import Findings
 from .images import UnreadableImage
 from .samples import Samples
 from .sources.base import MissingImage, Source

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..build import Experiment
-from ..build_data import Split
 from ..data.images import UnreadableImage, as_array, opened
 from ..errors import listed
-from ..findings import Findings
+from ..experiment.build import Experiment
+from ..experiment.data import Split
 from ..handlers.progress import progress_bar
+from ..support.findings import Findings
 from ..tasks.classification.task import Classification
 
 _EXAMPLES = 10

@@ -11,11 +11,11 @@ import torch
 from ignite.engine import Engine, Events
 from PIL import Image, ImageDraw
 
-from ..build import Experiment
 from ..data.feeds import TrainingSamples
 from ..data.images import as_pil
 from ..data.order import Request
 from ..engines import create_trainer
+from ..experiment.build import Experiment
 
 _MOST_PICTURES, _MOST_SAMPLES_LEARNT, _MOST_STEPS = 32, 16, 400
 _CAPTION_HEIGHT, _GAP = 16, 6

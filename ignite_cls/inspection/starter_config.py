@@ -12,13 +12,13 @@ import numpy as np
 
 from ..config.section import Section
 from ..config.yaml_text import dump_yaml
-from ..data.datasets import read_samples
 from ..data.images import UnreadableImage
+from ..data.layout import Dataset, splits_at
 from ..data.samples import Samples
+from ..data.sources.catalogue import read_samples
 from ..errors import UserError, listed
 from ..models.classifiers import published_weights
 from ..tasks.recognition.screening import frames_needed
-from .layout import Dataset, splits_at
 
 logger = logging.getLogger(__name__)
 

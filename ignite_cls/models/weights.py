@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, listed
-from ..handlers.checkpoint_file import check_format
-from ..text_files import missing_path
+from ..handlers.storage.checkpoint_file import check_format
+from ..support.text_files import missing_path
 
 logger = logging.getLogger(__name__)
 

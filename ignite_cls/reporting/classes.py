@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from ..handlers.auroc import class_aurocs
-from ..handlers.class_scores import Decisions
-from ..sample_results import SampleResult
-from .charts import Line, line_chart, matrix_chart
-from .intervals import Interval, bootstrap
-from .page import Chart, Table
+from ..evaluation.sample_results import SampleResult
+from ..handlers.metrics.auroc import class_aurocs
+from ..handlers.metrics.class_scores import Decisions
+from ..pages.charts import Line, line_chart, matrix_chart
+from ..pages.intervals import Interval, bootstrap
+from ..pages.page import Chart, Table
 
 _CLASSES_IN_MATRIX, _CLASSES_IN_CURVES, _PAIRS_LISTED = 20, 5, 50
 _MOST_LOGITS_RESAMPLED = 1_000_000

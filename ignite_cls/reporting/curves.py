@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .charts import Line, line_chart
-from .page import Chart
+from ..pages.charts import Line, line_chart
+from ..pages.page import Chart
 
 _CURVES = (
     ("Training loss", True, "loss"),

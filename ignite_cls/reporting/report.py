@@ -13,14 +13,14 @@ from sklearn.calibration import calibration_curve
 from ..config.yaml_text import dump_yaml
 from ..data.images import UnreadableImage, as_pil, decode
 from ..data.order import evaluation_seeds
-from ..randomness import seed_host
-from ..sample_results import SampleResult
+from ..evaluation.sample_results import SampleResult
+from ..pages.charts import Line, bar_chart, line_chart
+from ..pages.intervals import Interval, wilson
+from ..pages.page import Chapter, Chart, Gallery, Table, Tile, render
+from ..support.randomness import seed_host
 from ..tasks.recognition.task import Recognition
-from .charts import Line, bar_chart, line_chart
 from .classes import ClassAnalysis
 from .curves import training_curves
-from .intervals import Interval, wilson
-from .page import Chapter, Chart, Gallery, Table, Tile, render
 from .runs import Run
 from .texts import TextAnalysis
 

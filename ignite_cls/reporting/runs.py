@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..build import Experiment
 from ..config.loading import load_config
 from ..config.section import flatten
 from ..errors import UserError
+from ..evaluation.sample_results import SampleResult, score_with_samples
+from ..experiment.build import Experiment
+from ..experiment.model_file import add_evaluation_data, open_model
 from ..handlers.run_summary import SUMMARY_VERSION
-from ..model_file import add_evaluation_data, open_model
-from ..sample_results import SampleResult, score_with_samples
-from ..text_files import missing_path
+from ..support.text_files import missing_path
 
 logger = logging.getLogger(__name__)
 

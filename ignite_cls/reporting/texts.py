@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from ..sample_results import SampleResult
-from .charts import bar_chart
-from .intervals import Interval, bootstrap
-from .page import Chart, Table
+from ..evaluation.sample_results import SampleResult
+from ..pages.charts import bar_chart
+from ..pages.intervals import Interval, bootstrap
+from ..pages.page import Chart, Table
 
 _LONGEST_SHOWN, _CONFUSIONS_LISTED = 14, 50
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..config.section import Section
-from ..findings import Findings
+from ..support.findings import Findings
 from .base import Task
 from .classification.task import Classification
 from .recognition.task import Recognition

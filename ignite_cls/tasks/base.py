@@ -17,8 +17,8 @@ from ..data.pipeline import Pipeline
 from ..data.samples import Samples
 from ..data.screening import Judge
 from ..data.transforms.catalogue import Operation
-from ..findings import Findings
-from ..handlers.exact_metric import ExactMetric
+from ..handlers.metrics.exact_metric import ExactMetric
+from ..support.findings import Findings
 
 Criterion = Callable[[Any, Any], Any]
 METRIC_KEYS = ("name", "main_indicator", "mode", "every_batches")

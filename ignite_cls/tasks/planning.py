@@ -9,7 +9,7 @@ from ..config.components import is_import_path
 from ..config.schema import operations_of
 from ..config.section import Section
 from ..data.transforms.catalogue import DECODERS, DETERMINISTIC, IMPLICIT, Operation
-from ..findings import Findings
+from ..support.findings import Findings
 
 
 def operation(name: str, **options: Any) -> Operation:

@@ -15,12 +15,13 @@ from ignite_cls import handlers
 from ignite_cls.commands import build_parser
 from ignite_cls.config import schema, shorthand
 from ignite_cls.config.loading import RECIPES
-from ignite_cls.data import datasets, samplers
+from ignite_cls.data import samplers
+from ignite_cls.data.sources import catalogue as datasets
 from ignite_cls.data.transforms import catalogue as transforms
 from ignite_cls.handlers import schedules
 from ignite_cls.models.recognition.recogniser import DECODERS, ENCODERS
 from ignite_cls.models.small_cnn import SmallCNN
-from ignite_cls.muon import ConvMuon
+from ignite_cls.optim.muon import ConvMuon
 from ignite_cls.tasks.base import Prediction
 from ignite_cls.tasks.classification import loss as class_loss
 from ignite_cls.tasks.classification import scores as class_scores
@@ -74,7 +75,7 @@ def import_paths():
     """Each module, with the public names that it defines."""
     paths = {"ignite_cls.run": ["main"], "ignite_cls.commands": ["main"], "ignite_cls.errors": ["UserError"]}
     paths |= {"ignite_cls.api": ["train"], "ignite_cls.predictor": ["Predictor"]}
-    for found in pkgutil.iter_modules(handlers.__path__, f"{handlers.__name__}."):
+    for found in pkgutil.walk_packages(handlers.__path__, f"{handlers.__name__}."):
         defined = (
             name for name in handlers.__all__ if getattr(getattr(handlers, name), "__module__", "") == found.name
         )

@@ -9,7 +9,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from ...errors import UserError
-from ...text_files import read_lines
+from ...support.text_files import read_lines
 from .label_file import column_key
 
 logger = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ import string
 from pathlib import Path
 
 from ...errors import UserError, listed
-from ...findings import Findings
-from ...text_files import read_lines
+from ...support.findings import Findings
+from ...support.text_files import read_lines
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_lowercase
 ENGLISH_DICTIONARY = "EN_symbol_dict.txt"

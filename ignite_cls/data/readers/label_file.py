@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from ...errors import UserError
-from ...text_files import read_lines
+from ...support.text_files import read_lines
 from ..images import IMAGE_SUFFIXES
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...text_files import missing_path
+from ...support.text_files import missing_path
 from ..images import Stored, UnreadableImage, stored_size
 
 

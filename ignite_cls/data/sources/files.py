@@ -17,8 +17,8 @@ from ..images import UnreadableImage
 from ..readers.class_list import class_name
 from ..readers.folders import is_image_name, subfolders, walk_files
 from ..readers.label_file import MalformedRow, read_label_file
-from ..string_table import StringTable
 from .base import MissingImage, Source, existing_folder, with_ratios
+from .string_table import StringTable
 
 logger = logging.getLogger(__name__)
 

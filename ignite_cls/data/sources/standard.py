@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...handlers.collective import on_any_rank
+from ...handlers.core.collective import on_any_rank
 from .base import Source
 
 logger = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...randomness import mix
+from ...support.randomness import mix
 
 
 @dataclass(frozen=True)

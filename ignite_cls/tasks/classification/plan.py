@@ -14,9 +14,9 @@ from ...config.section import Section
 from ...data.samples import Samples
 from ...data.transforms.catalogue import DECODERS, Operation
 from ...data.transforms.photo import height_and_width
-from ...findings import Findings
 from ...handlers.evaluation import evaluation_mode
 from ...models.classifiers import InputDefaults, input_defaults
+from ...support.findings import Findings
 from ..base import Plan
 from ..planning import (
     completed,

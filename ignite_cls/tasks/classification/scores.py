@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...handlers.auroc import class_aurocs, macro_auroc
-from ...handlers.class_scores import Decisions, in_top_k
-from ...handlers.detection_scores import ThresholdSweep, positive_log_odds
-from ...handlers.exact_metric import ExactMetric, logits_and_targets, undefined
+from ...handlers.metrics.auroc import class_aurocs, macro_auroc
+from ...handlers.metrics.class_scores import Decisions, in_top_k
+from ...handlers.metrics.detection_scores import ThresholdSweep, positive_log_odds
+from ...handlers.metrics.exact_metric import ExactMetric, logits_and_targets, undefined
 
 SCORES = ("loss", "acc", "top5", "balanced_acc", "precision", "recall", "f1", "auroc")
 DETECTION_SCORES = ("top1", "average_precision", "eer")

@@ -19,8 +19,8 @@ from ...data.samples import Samples
 from ...data.screening import Judge, Rejection, malformed
 from ...data.sources.base import Source
 from ...errors import listed, suggest
-from ...findings import Findings
-from ...handlers.exact_metric import logits_and_targets
+from ...handlers.metrics.exact_metric import logits_and_targets
+from ...support.findings import Findings
 from ..base import Criterion, Plan, Prediction, Task
 from .loss import CrossEntropyLoss, WithAuxiliaryHeads, main_logits
 from .plan import plan_classification

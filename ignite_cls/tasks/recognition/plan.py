@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...config.section import Section
-from ...data.datasets import MULTI_SIZE, RATIO_OPTIONS
+from ...data.sources.catalogue import MULTI_SIZE, RATIO_OPTIONS
 from ...data.transforms.catalogue import DECODERS, TEXT_RESIZES, Operation, build_operation
 from ...data.transforms.text_resize import RatioResize, Size
-from ...findings import Findings
+from ...support.findings import Findings
 from ..base import Plan
 from ..planning import (
     completed,

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...handlers.exact_metric import ExactMetric, undefined
-from ...handlers.text_scores import TextScores
+from ...handlers.metrics.exact_metric import ExactMetric, undefined
+from ...handlers.metrics.text_scores import TextScores
 from .losses import Term
 
 logger = logging.getLogger(__name__)

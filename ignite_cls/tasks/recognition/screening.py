@@ -17,8 +17,8 @@ from ...data.screening import Rejection
 from ...data.sources.base import Source
 from ...data.transforms.text_resize import RecTVResize, Size
 from ...errors import listed
-from ...findings import Findings
 from ...handlers.evaluation import evaluation_mode
+from ...support.findings import Findings
 from .codec import TextCodec
 
 

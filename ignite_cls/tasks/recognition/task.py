@@ -18,9 +18,9 @@ from ...data.samples import Samples
 from ...data.screening import Judge
 from ...data.transforms.catalogue import LABEL_OPERATIONS
 from ...errors import UserError
-from ...findings import Findings
-from ...handlers.text_scores import TextScores
+from ...handlers.metrics.text_scores import TextScores
 from ...models.recognition.recogniser import DECODERS, Recogniser
+from ...support.findings import Findings
 from ..base import Criterion, Plan, Prediction, Task
 from .codec import Scheme, TextCodec
 from .losses import LOSSES, ctc_targets

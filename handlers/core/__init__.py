@@ -1,0 +1,1 @@
+"""What the handlers share: events, the run's state, and exchanges between ranks."""

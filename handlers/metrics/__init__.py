@@ -1,0 +1,1 @@
+"""Ignite metrics whose values do not depend on batches or ranks."""

@@ -1,0 +1,56 @@
+"""The ONNX file's metadata, and running such a file as if it were a module."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..errors import UserError, import_extra
+from ..support.text_files import missing_path
+
+ONNX_FORMAT_VERSION = 1
+
+
+def onnx_metadata(description: Mapping[str, Any]) -> dict[str, str]:
+    """Each value is JSON. ``labels``, ``positive_class`` and the thresholds are there for people who serve the file."""
+    scores = description["evaluation"] or {}
+    entries = {
+        "format_version": ONNX_FORMAT_VERSION,
+        **description,
+        "labels": description["task"]["labels"],
+        "positive_class": description["config"]["Metric"].get("positive_class"),
+        **{key: scores.get(key) for key in ("threshold", "threshold_log_odds")},
+    }
+    return {key: json.dumps(value) for key, value in entries.items()}
+
+
+class OnnxModel(nn.Module):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        runtime = import_extra("onnxruntime", "onnx")
+        if not path.is_file():
+            raise UserError(missing_path(path, "The model file"))
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # it shares the cores with torch
+        try:
+            self._session = runtime.InferenceSession(os.fspath(path), options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # its error types derive from Exception alone
+            raise UserError(f"{path} is damaged, or is not an ONNX file: {error}") from None
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        if not metadata.keys() >= {"format_version", "task", "preprocessing"}:
+            raise UserError(f"{path} has no labels or preprocessing. Make it with 'ignite-cls export'.")
+        if json.loads(metadata["format_version"]) > ONNX_FORMAT_VERSION:
+            raise UserError(f"{path} was exported by a newer release. Upgrade ignite_cls.")
+        self.description = {
+            key: json.loads(metadata[key]) for key in ("config", "task", "preprocessing", "evaluation", "net_info")
+        }
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.from_numpy(self._session.run(None, {"images": images.contiguous().numpy()})[0])

@@ -1,0 +1,1 @@
+"""Where the work runs: the device, the precision, and the ranks."""

@@ -1,0 +1,159 @@
+"""Start a function on every rank, through ``idist.Parallel``."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
+from typing import Any, TypeVar
+
+import ignite.distributed as idist
+import torch
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
+
+from ..errors import Interrupted, UserError
+from ..handlers.core.collective import broadcast, on_any_rank, rank, world_size
+from ..handlers.core.errors import DataError, TrainingError
+from ..handlers.signals import STOP_SIGNALS
+from ..support.console import console_log
+from ..support.processes import die_with_parent
+from .device import wants_gpu
+from .rendezvous import init_method
+
+T = TypeVar("T")
+
+# Parallel sets up its own logger anew each time, but a filter survives that.
+logging.getLogger("ignite.distributed.launcher.Parallel").addFilter(lambda record: record.levelno >= logging.WARNING)
+
+
+def on_main(action: Callable[[], T]) -> T:
+    """Do something on rank 0, and give its result or its complaint to all ranks."""
+    outcome: Any = None
+    if rank() == 0:
+        try:
+            outcome = action()
+        except (UserError, DataError) as error:
+            outcome = error
+    outcome = broadcast(outcome)
+    if isinstance(outcome, UserError | DataError):
+        raise outcome
+    return outcome
+
+
+def launched_ranks() -> int:
+    """The number of processes that torchrun or srun has started."""
+    # A batch script's own shell has SLURM's task count too, though it is one process.
+    is_batch_shell = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+    is_task = "SLURM_PROCID" in os.environ and not is_batch_shell
+    slurm_tasks = os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS", "1")) if is_task else "1"
+    return int(os.environ.get("WORLD_SIZE", slurm_tasks))
+
+
+def launch(function: Callable[[], T], device: str, nproc: int = 1, log_to: str = "stdout") -> T:
+    """Rank 0's result. ``function`` must pickle if ``nproc`` is above 1."""
+    if world_size() > 1:
+        return function()
+    uses_gpus = wants_gpu(device) and torch.cuda.is_available()
+    backend = "nccl" if uses_gpus else "gloo"
+    if nproc > 1:
+        if "WORLD_SIZE" in os.environ and launched_ranks() > 1:
+            raise UserError("torchrun has already started the processes. Leave out --nproc.")
+        if uses_gpus and nproc > torch.cuda.device_count():
+            raise UserError(f"--nproc {nproc} needs as many GPUs, and there are {torch.cuda.device_count()}. Lower it.")
+        with _without_slurm():
+            return _spawn(function, backend, nproc, log_to)
+    results = []
+    options: dict[str, Any] = {"backend": backend, "init_method": init_method()} if launched_ranks() > 1 else {}
+    with _without_slurm("WORLD_SIZE" in os.environ), idist.Parallel(**options) as parallel:
+        parallel.run(lambda local_rank: results.append(function()))
+    return results[0]
+
+
+@contextmanager
+def _without_slurm(applies: bool = True) -> Iterator[None]:
+    """Inside a SLURM job Ignite takes the ranks from SLURM, even when another launcher has made them."""
+    job = os.environ.pop("SLURM_JOB_ID", None) if applies else None
+    try:
+        yield
+    finally:
+        if job is not None:
+            os.environ["SLURM_JOB_ID"] = job
+
+
+def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str) -> T:
+    received: list[int] = []
+    launcher = os.getpid()
+
+    def forward(number: int, frame: FrameType | None) -> None:
+        is_second_interrupt = number == signal.SIGINT and number in received
+        received.append(number)
+        for child in multiprocessing.active_children() if os.getpid() == launcher else ():
+            # Ctrl-C has reached the ranks already, and a second SIGINT would make them exit without saving.
+            os.kill(
+                child.pid or 0,
+                signal.SIGKILL if is_second_interrupt else signal.SIGTERM if number == signal.SIGINT else number,
+            )
+        if is_second_interrupt or os.getpid() != launcher or not multiprocessing.active_children():
+            os._exit(128 + number)
+
+    # Forking spares each rank the import of torch. It is safe while this process has used neither threads nor CUDA.
+    start_method = "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
+    previous = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
+    with tempfile.TemporaryDirectory(prefix="ignite_cls-") as scratch:
+        death = None
+        try:
+            # The ranks meet through a fresh file, so there is no port to be taken.
+            with idist.Parallel(
+                backend, nproc, init_method=f"file://{scratch}/store", start_method=start_method
+            ) as parallel:
+                parallel.run(_run_rank, function, Path(scratch), log_to)
+        except (ProcessExitedException, ProcessRaisedException) as error:
+            death = error
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+        outcomes = [pickle.loads(file.read_bytes()) for file in sorted(Path(scratch).glob("outcome-*"))]
+    was_killed = isinstance(death, ProcessExitedException) and death.signal_name is not None
+    if received and (was_killed or not outcomes or outcomes[0][0] == "signal"):
+        raise Interrupted(received[0])
+    if was_killed or not outcomes:
+        raise TrainingError(f"A rank died, so all were stopped: {death}. Run the same command again to resume.")
+    kind, value = outcomes[0]  # the first to fail has the cause; the others only lost their connection to it
+    if kind == "result":
+        return value
+    raise Interrupted(value) if kind == "signal" else value
+
+
+def _run_rank(local_rank: int, function: Callable[[], Any], scratch: Path, log_to: str) -> None:
+    die_with_parent()
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    if sys.platform == "linux":
+        multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
+    try:
+        with console_log(getattr(sys, log_to), unless_configured=True):
+            outcome: tuple[str, Any] = ("result", function())
+    except Interrupted as stop:
+        outcome = ("signal", stop.signal_number)
+    except (UserError, DataError, TrainingError) as error:
+        outcome = ("error", error)
+    except Exception:
+        outcome = ("error", TrainingError(f"Rank {rank()} failed:\n{traceback.format_exc().rstrip()}"))
+    if rank() == 0 or outcome[0] == "error":
+        partial = scratch / f"partial-{local_rank}"
+        partial.write_bytes(pickle.dumps(outcome))
+        partial.rename(scratch / f"outcome-{time.time_ns()}-{local_rank}")
+    if outcome[0] == "error":
+        sys.stdout.flush()
+        os._exit(1)  # an orderly exit could wait for ranks that are stuck in a collective
+    on_any_rank(False)

@@ -1,0 +1,1 @@
+"""One launch of a run: its folder, its trainer and its resume."""

@@ -1,0 +1,233 @@
+"""From an experiment to a trainer with its handlers."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from collections.abc import Collection
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine
+from torch import nn
+from torch.amp import GradScaler
+from torch.optim import Optimizer
+
+from .. import handlers
+from ..config.components import construct, find, is_import_path
+from ..config.section import Section, to_plain
+from ..config.shorthand import handler_sections
+from ..data.feeds import TrainingFeed
+from ..engines import create_trainer
+from ..errors import suggest
+from ..evaluation.scoring import Scorer
+from ..experiment.build import Experiment
+from ..handlers.core.best_score import Mode
+from ..handlers.core.collective import world_size
+from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
+from ..handlers.storage.checkpoint_file import Stateful
+from ..optim.factory import build_optimizer
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Trainer:
+    engine: Engine
+    feed: TrainingFeed
+    epochs: int
+    optimizer: Optimizer
+    scorer: Scorer
+    handlers: dict[str, Any]
+    states: dict[str, Stateful]
+    amp_dtype: torch.dtype | None
+
+    @property
+    def total_steps(self) -> int:
+        return self.epochs * self.feed.steps_per_epoch
+
+    def run(self) -> None:
+        """Train from the engine's present step."""
+        state = self.engine.state
+        state.max_epochs, state.epoch_length = self.epochs, self.feed.steps_per_epoch
+        state.epoch = state.iteration // state.epoch_length
+        with ExitStack() as cleanup:
+            for handler in self.handlers.values():
+                if hasattr(type(handler), "close"):
+                    cleanup.callback(handler.close)
+            self.engine.run(cleanup.enter_context(closing(self.feed.batches(state.iteration, self.total_steps))))
+
+
+def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STAGES) -> Trainer:
+    """Attach only the handlers of the given stages."""
+    config, task, runtime, feed = experiment.config, experiment.task, experiment.runtime, experiment.training
+    assert feed is not None
+    settings, samples = config["Global"], experiment.splits.training_samples
+    if settings["use_sync_bn"] and world_size() > 1:
+        if runtime.device.type == "cuda":
+            experiment.model = nn.SyncBatchNorm.convert_sync_batchnorm(experiment.model)
+        else:
+            logger.info("use_sync_bn needs GPUs. On the CPU, each rank normalises its own batch.")
+    model = experiment.model.train()
+    criterion = task.criterion(samples)
+    if isinstance(criterion, nn.Module):
+        criterion.to(runtime.device)
+    optimizer, amp_dtype = build_optimizer(config["Optimizer"], model), runtime.amp_dtype(settings)
+    scaler = GradScaler(runtime.device.type) if amp_dtype == torch.float16 else None
+
+    def prepare(batch: Any) -> tuple[Any, Any]:
+        inputs, targets = feed.prepare(batch, runtime.device)
+        return runtime.lay_out(inputs), targets
+
+    engine = create_trainer(
+        _wrapped(model, runtime.device, settings["compile"]),
+        optimizer,
+        criterion,
+        prepare,
+        task.forward,
+        runtime.device,
+        settings["seed"],
+        settings["accumulation_steps"],
+        amp_dtype,
+        scaler,
+    )
+    states: dict[str, Stateful] = {"grad_scaler": scaler} if scaler else {}
+    if isinstance(criterion, nn.Module) and criterion.state_dict():
+        states["criterion"] = criterion
+    trainer = Trainer(engine, feed, settings["epoch_num"], optimizer, Scorer(task, runtime), {}, states, amp_dtype)
+    _attach_handlers(trainer, experiment, stages)
+    return trainer
+
+
+def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
+    wrapped: Any = model
+    if world_size() > 1:
+        ddp = nn.parallel.DistributedDataParallel
+        sync_option = (
+            "forward_sync_buffers"
+            if "forward_sync_buffers" in inspect.signature(ddp).parameters
+            else "broadcast_buffers"
+        )
+        options: dict[str, Any] = {sync_option: False, "device_ids": [device] if device.type == "cuda" else None}
+        # Besides allowing frozen parts, this stops DDP from regrouping its buckets after the first step, which would
+        # make the first resumed step add the gradients of three or more ranks in another order.
+        wrapped = ddp(model, find_unused_parameters=True, **options)
+    return torch.compile(wrapped) if compiled else wrapped
+
+
+def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collection[str]) -> None:
+    provided, sections = (
+        _provided(trainer, experiment),
+        handler_sections(experiment.config, bool(experiment.evaluation)),
+    )
+    _check_metric_names(experiment, sections.values())
+    known = {name: getattr(handlers, name) for name in handlers.__all__}
+    built = {}
+    for key, section in sections.items():
+        factory = find(section, {name: kind for name, kind in known.items() if hasattr(kind, "stage")}, "handler")
+        watches_another = section.get("metric", provided["metric"]) != provided["metric"]
+        handler = construct(factory, section, provided | {"mode": None} if watches_another else provided)
+        if not hasattr(type(handler), "attach") or stage_of(handler) not in handlers.STAGES:
+            raise section.error(
+                f"a handler needs attach(engine), and a stage among {', '.join(handlers.STAGES)}.", "name"
+            )
+        if hasattr(type(handler), "review"):
+            for problem in handler.review(trainer.total_steps, experiment.config["Global"]["accumulation_steps"]):
+                experiment.task.findings.warn(key, f"{section.locate()}: {problem}")
+        if stage_of(handler) in stages:
+            built[key] = handler
+    for key, handler in sorted(built.items(), key=lambda entry: handlers.STAGES.index(stage_of(entry[1]))):
+        handler.attach(trainer.engine)
+        trainer.handlers[key] = handler
+        if hasattr(type(handler), "state_dict"):
+            trainer.states[key] = handler
+
+
+def _check_metric_names(experiment: Experiment, sections: Collection[Section]) -> None:
+    """Now, and not at the first evaluation. Imported code may add scores, so with any there is no telling."""
+    metric, indicators = experiment.config["Metric"], experiment.task.indicators
+    construct(_selection, metric, ignored=metric.keys() - {"main_indicator", "mode", "every_batches"})
+    if not any(is_import_path(str(section.get("name"))) for section in (metric, *sections)):
+        for section, key in [(metric, "main_indicator"), *((section, "metric") for section in sections)]:
+            if key in section and section[key] not in indicators:
+                raise section.error(f"there is no score '{section[key]}'. {suggest(section[key], indicators)}", key)
+
+
+def _selection(main_indicator: str, mode: Mode | None = None, every_batches: int | None = None) -> None:
+    """The keys of ``Metric`` that are the same for both tasks."""
+
+
+def stage_of(handler: object) -> str:
+    return getattr(type(handler), "stage", "log")
+
+
+def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
+    """What a handler can ask for by naming a parameter."""
+    config, task, splits = experiment.config, experiment.task, experiment.splits
+    knows_preprocessing = splits.training or splits.evaluation or config["Eval"]["dataset"]
+    return {
+        "model": experiment.model,
+        "optimizer": trainer.optimizer,
+        "schedule": _schedule(experiment, trainer),
+        "device": experiment.runtime.device,
+        "output_dir": Path(config["Global"]["output_dir"]).expanduser(),
+        "config": to_plain(config),
+        "labels": task.labels,
+        "num_classes": task.num_outputs,
+        "total_steps": trainer.total_steps,
+        "steps_per_epoch": trainer.feed.steps_per_epoch,
+        "evaluator": trainer.scorer.evaluator,
+        "evaluate": lambda module: trainer.scorer.score_sets(module, experiment.evaluation, validates=True),
+        "score_batch": task.score_batch,
+        "metric": config["Metric"]["main_indicator"],
+        "mode": config["Metric"].get("mode"),
+        "budget": experiment.skip_budget,
+        "to_save": trainer.states,
+        "metadata": {
+            "config": to_plain(config),
+            "task": task.describe(),
+            "preprocessing": experiment.pipelines.evaluation.describe() if knows_preprocessing else None,
+            "training_preprocessing": experiment.pipelines.training.describe(),
+            "run": {
+                "planned_ranks": experiment.planned_ranks,
+                "data": experiment.data_digests,
+                **conditions(experiment),
+            },
+        },
+    }
+
+
+def conditions(experiment: Experiment) -> dict[str, Any]:
+    """What must stay the same for a resumed run to be bit-identical."""
+    device = experiment.runtime.device
+    return {
+        "processes": world_size(),
+        "threads": torch.get_num_threads() if device.type == "cpu" else None,
+        "device": torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else torch.backends.cpu.get_cpu_capability(),
+        "torch": str(torch.__version__),
+    }
+
+
+def _schedule(experiment: Experiment, trainer: Trainer) -> Schedule:
+    section: Section = experiment.config["LRScheduler"]
+    factory = find(section, {kind.__name__: kind for kind in SCHEDULES}, "schedule")
+    if "optimizer" in inspect.signature(factory).parameters:
+        raise section.error("a schedule is a class called with (step, span), not a torch scheduler.", "name")
+    schedule = construct(factory, section, ignored=("name", "interval"))
+    span = Span(trainer.optimizer.param_groups[0]["lr"], trainer.feed.steps_per_epoch, trainer.epochs)
+    try:
+        schedule(0, span)
+    except ValueError as error:
+        raise section.error(f"{error}.") from None
+    if warmup_length(schedule, span) >= trainer.total_steps:
+        experiment.task.findings.warn(
+            "long_warmup",
+            f"{section.locate()}: the warm-up takes {warmup_length(schedule, span):g} steps and the run has "
+            f"{trainer.total_steps}, so the rate never gets past it. Shorten it, or train longer.",
+        )
+    return schedule

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+
+from ignite_cls.config.loading import load_config
+from ignite_cls.errors import UserError
+from ignite_cls.inspection import starter_config
+from tests.support.toy_jobs import write_class_folders
+
+TEXT_FORMATS = ["mmocr_toy/imgs.lmdb", "mmocr_toy/old_label.txt", "mmocr_toy/old_label.jsonl"]
+TEXT_FORMATS += ["paddleocr_ic15/rec_gt_train.txt", "paddleocr_ic15/rec_gt_test.txt", "paddleocr_ic15/train/gt.txt"]
+
+
+@pytest.mark.parametrize("name", TEXT_FORMATS)
+def test_init_then_train_on_every_text_format(cli, real_data, name):
+    cli("init", real_data("text_formats") / name, "--out", "c.yml")
+    log = cli("train", "c.yml", "-o", "Global.epoch_num=1").out
+    assert ("9 samples read, 9 usable" if "mmocr" in name else "54 samples read, 54 usable") in log
+
+
+@pytest.mark.parametrize(
+    "name, cause", [("mmocr_toy/labels.json", "JSON Lines"), ("mmocr_toy/label.lmdb", "no images")]
+)
+def test_init_names_what_it_cannot_use(cli, real_data, name, cause):
+    assert cause in cli("init", real_data("text_formats") / name, status=2).err
+
+
+def test_init_finds_iiit5ks_label_files_and_keeps_its_test_set_apart(cli, real_data):
+    cli("init", real_data("iiit5k"))
+    config = load_config("iiit5k.yml")
+    assert config["Eval"]["split"] == 0.1 and config["Test"]["dataset"]["label_file_list"][0].endswith("test.txt")
+    assert "exists" in cli("init", real_data("iiit5k"), status=2).err
+
+
+@pytest.mark.parametrize("layout", ["classes", "splits", "label file"])
+def test_init_then_train_on_classes(cli, pictures, layout):
+    data = {"classes": pictures / "train", "splits": pictures}.get(layout, Path("labels.csv"))
+    Path("labels.csv").write_text(
+        "image,class\n" + "".join(f"{f},{f.parent.name}\n" for f in pictures.glob("train/*/*"))
+    )
+    assert "classification, 48 samples, 3 classes" in cli("init", data, "--out", "c.yml").out
+    assert f"num_samples {21 if layout == 'splits' else 6}" in cli("train", "c.yml", "-o", "Global.epoch_num=1").out
+    assert Path("output/c/best.pth").exists()  # named after the config, since many label files share a name
+
+
+@pytest.mark.parametrize("can_download", [True, False])
+def test_init_picks_a_pretrained_model_for_photos_where_it_can(cli, monkeypatch, can_download):
+    def fetch(architecture):
+        if not can_download:
+            raise UserError("offline")
+
+    monkeypatch.setattr(starter_config, "published_weights", fetch)
+    cli("init", write_class_folders(Path("photos"), {"a": 2, "b": 2}, size=100))
+    assert load_config("photos.yml")["Architecture"]["name"] == (
+        "timm:resnet18.a1_in1k" if can_download else "small_cnn"
+    )

@@ -1,0 +1,94 @@
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import pytest
+
+from ignite_cls import Predictor, train
+from ignite_cls.commands import build_parser
+from ignite_cls.config import schema, shorthand
+from tests.support.configs import folder_config, merged
+from tests.support.paths import PYTHON, ROOT
+from tests.support.toy_jobs import write_class_folders
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [(language, code) for language, code in found if language in languages]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python", "yaml")], ids=lambda page: page.name)
+def test_code_and_configs_run(page, pictures, words, recogniser_run, monkeypatch):
+    shutil.copytree(pictures / "train", "photos")
+    shutil.copytree(words, "words")
+    if page.name == "fine-tuning.md":
+        train("openrec", overrides=["Global.epoch_num=1", "Train.dataset.num_samples=32", "Eval.dataset.num_samples=8"])
+    else:
+        shutil.copytree(recogniser_run, "output/openrec")
+    mlflow = MagicMock()
+    monkeypatch.setitem(sys.modules, "mlflow", mlflow)
+    monkeypatch.syspath_prepend(Path.cwd())
+    namespace = {"__name__": "example"}
+    for language, code in blocks(page, "python", "yaml"):
+        if language == "yaml":
+            Path("example.yml").write_text(code)
+            shorter = ["Global.epoch_num=1", "Train.dataset.samples_per_epoch=64"]
+            assert train("example.yml", overrides=shorter, fresh=True)["last"]["num_samples"] > 0
+        elif file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code)
+        else:
+            exec(code, namespace)
+    if "job" in namespace:
+        namespace["job"](0)
+    assert mlflow.log_metrics.called == (page.name == "handlers.md")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    for _, code in blocks(page, "bash"):
+        for line in code.replace("\\\n", "").splitlines():
+            words = shlex.split(line.replace("python -m ignite_cls.run", "ignite-cls train"), comments=True)
+            if words[:1] == ["ignite-cls"]:
+                assert build_parser().parse_args(words[1:]).command
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_key_and_handler_is_documented():
+    keys = [field.name for section in (schema.Global, schema.Loader, schema.Eval) for field in fields(section)]
+    assert [key for key in keys if f"`{key}`" not in (ROOT / "docs/config.md").read_text()] == []
+    assert [name for name in shorthand.BUILT_IN if f"`{name}`" not in (ROOT / "docs/handlers.md").read_text()] == []
+
+
+@pytest.mark.parametrize("task", ["recogniser", "photos with a threshold"])
+def test_the_serving_example_needs_nothing_of_ours(cli, recogniser_run, words, task):
+    model, folder = recogniser_run, words / "val"
+    if task != "recogniser":
+        model, folder = Path("run"), write_class_folders(Path("photos"), {"a": 8, "b": 8}, size=90)
+        train(merged(folder_config(folder, folder), Metric={"positive_class": "a"}))
+    cli("export", model, "--out", "model.onnx")
+    (code,) = (code for _, code in blocks(ROOT / "docs/deployment.md", "python") if code.startswith("# serve.py"))
+    expected = Predictor(model)(folder)
+    code += "import sys\nfor path in sys.argv[1:]: print(serve('model.onnx', path))\nassert 'torch' not in sys.modules"
+    served = subprocess.run(
+        [PYTHON, "-c", code, *(answer.path for answer in expected)], capture_output=True, text=True, check=True
+    )
+    assert served.stdout.splitlines() == [answer.prediction for answer in expected]
+
+
+def test_the_plain_ignite_example_learns_and_resumes():
+    first, again = (runpy.run_path(str(ROOT / "examples/plain_ignite.py")) for _ in range(2))
+    scores = [script["evaluate"](script["ema"].module) for script in (first, again)]
+    assert scores[0] == scores[1] and scores[0]["acc"] > 0.85
