@@ -96,9 +96,9 @@ def test_three_unnamed_columns_are_ambiguous():
 
 
 @pytest.mark.parametrize("encoding, text", [("cp1252", "café"), ("gb18030", "我们的图像里有很多中文文字需要识别")])
-def test_a_legacy_encoding_is_named_and_can_be_set(encoding, text):
+def test_a_legacy_encoding_is_refused_until_it_is_named(encoding, text):
     content = f"a.jpg\tplain\nb.jpg\t{text}\n"
-    with pytest.raises(UserError, match=f"labels.txt:2: .*{encoding}.*{text}"):
+    with pytest.raises(UserError, match=r"labels.txt:2: .*Global.encoding"):
         read(content, encoding)
     assert LabelFile(Path("labels.txt"), encoding=encoding).label(1) == text
 
