@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,14 +13,11 @@ _SUFFIX = ".partial.tmp"
 
 
 @contextmanager
-def atomic_file(path: Path, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that takes the name ``path`` only once it is complete and on the disk."""
+def atomic_path(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
+    """Where to make a file or a folder that takes the name ``path`` only if the block ends without an error."""
     partial = path.with_name(f".{path.name}.{os.getpid()}{_SUFFIX}")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+        yield partial
         if keep_old_as is not None and path.exists():
             keep_old_as.unlink(missing_ok=True)
             try:
@@ -28,7 +26,19 @@ def atomic_file(path: Path, keep_old_as: Path | None = None) -> Iterator[BinaryI
                 os.replace(path, keep_old_as)
         os.replace(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the name ``path`` only once it is complete and on the disk."""
+    with atomic_path(path, keep_old_as) as partial, partial.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
     with suppress(OSError):  # some network file systems cannot sync a folder
         folder = os.open(path.parent, os.O_RDONLY)
         try:

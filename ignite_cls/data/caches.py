@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from ..handlers.storage.atomic_file import atomic_path
 from .images import Picture, UnreadableImage, as_array, as_pil
 from .pipeline import Pipeline
 from .samples import Samples
@@ -81,8 +82,7 @@ class DiskCache:
             picture = picture.resize(
                 (round(picture.width * scale), round(picture.height * scale)), Image.Resampling.BICUBIC
             )
-        pixels, partial = as_array(picture), f"{entry}.{os.getpid()}"
-        with open(partial, "wb") as new_file:
-            new_file.write(self._HEADER.pack(*stamp, *np.atleast_3d(pixels).shape) + pixels.tobytes())
-        os.replace(partial, entry)
+        pixels = as_array(picture)
+        with atomic_path(Path(entry)) as partial:
+            partial.write_bytes(self._HEADER.pack(*stamp, *np.atleast_3d(pixels).shape) + pixels.tobytes())
         return pixels

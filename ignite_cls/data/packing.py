@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import logging
-import os
-import shutil
 from pathlib import Path
 
 import lmdb
 
 from ..errors import UserError
+from ..handlers.storage.atomic_file import atomic_path
 from .images import UnreadableImage, opened
 from .samples import Samples
 
@@ -24,18 +23,14 @@ def pack(samples: Samples, out: Path) -> tuple[int, int]:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} exists and is not empty. Choose another --out.")
     left_out = [fault for part in samples.parts for fault in part.source.malformed]
-    partial = out.resolve().with_name(f".{out.resolve().name}.{os.getpid()}.partial")
-    partial.mkdir(parents=True)
-    try:
+    with atomic_path(out.resolve()) as partial:
+        partial.mkdir(parents=True)
         with lmdb.open(str(partial), map_size=_FIRST_MAP_BYTES, lock=False) as database:
             count = _write_samples(database, samples, left_out)
         for where, reason in left_out:
             logger.warning("Left out %s: %s.", where, reason)
         if not count:
             raise UserError("There is no readable sample to pack. Check the image names.")
-        partial.replace(out)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
     return count, len(left_out)
 
 

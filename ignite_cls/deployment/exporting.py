@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import io
 import logging
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -22,6 +21,7 @@ from ..data.transforms.text_resize import RatioResize
 from ..errors import UserError, import_extra
 from ..experiment.build import Experiment
 from ..handlers.core.errors import TrainingError
+from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
 from ..models.onnx_file import OnnxModel, onnx_metadata
 from ..models.recognition.recogniser import Recogniser
@@ -63,14 +63,9 @@ def export(experiment: Experiment, out: Path) -> Verification:
         "net_info": net_info(experiment.model, experiment.input_shape),
     }
     onnx.helper.set_model_props(graph, onnx_metadata(description))
-    partial = out.with_name(f".{out.name}.{os.getpid()}.onnx")
-    try:
-        onnx.save(graph, partial)
-        verification = _verify(experiment, OnnxModel(partial))
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
-    return verification
+    with atomic_path(out) as partial:
+        partial.write_bytes(graph.SerializeToString())
+        return _verify(experiment, OnnxModel(partial))
 
 
 def _folded(module: nn.Module) -> nn.Module:

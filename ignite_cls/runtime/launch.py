@@ -25,6 +25,7 @@ from ..errors import Interrupted, UserError
 from ..handlers.core.collective import broadcast, on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
 from ..handlers.signals import STOP_SIGNALS
+from ..handlers.storage.atomic_file import atomic_path
 from ..support.console import console_log
 from ..support.processes import die_with_parent
 from .device import wants_gpu
@@ -150,9 +151,8 @@ def _run_rank(local_rank: int, function: Callable[[], Any], scratch: Path, log_t
     except Exception:
         outcome = ("error", TrainingError(f"Rank {rank()} failed:\n{traceback.format_exc().rstrip()}"))
     if rank() == 0 or outcome[0] == "error":
-        partial = scratch / f"partial-{local_rank}"
-        partial.write_bytes(pickle.dumps(outcome))
-        partial.rename(scratch / f"outcome-{time.time_ns()}-{local_rank}")
+        with atomic_path(scratch / f"outcome-{time.time_ns()}-{local_rank}") as partial:
+            partial.write_bytes(pickle.dumps(outcome))
     if outcome[0] == "error":
         sys.stdout.flush()
         os._exit(1)  # an orderly exit could wait for ranks that are stuck in a collective
