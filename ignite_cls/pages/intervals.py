@@ -6,17 +6,17 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
+from scipy.stats import binomtest
 
 Interval = tuple[float, float]
 
-_Z = 1.959963984540054
 _RESAMPLES = 200
 
 
 def wilson(share: float, count: int) -> Interval:
-    centre = share + _Z**2 / (2 * count)
-    reach = _Z * math.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2))
-    return (centre - reach) / (1 + _Z**2 / count), (centre + reach) / (1 + _Z**2 / count)
+    """Wilson's interval of a share of ``count`` samples."""
+    low, high = binomtest(round(share * count), count).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def bootstrap(score: Callable[[np.ndarray], Mapping[str, float]], count: int) -> dict[str, Interval]:

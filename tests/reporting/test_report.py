@@ -4,18 +4,19 @@ import re
 import shutil
 from pathlib import Path
 
-import pytest
 from scipy.stats import binomtest
 
 from ignite_cls import train
-from ignite_cls.pages.intervals import wilson
 from tests.support.configs import folder_config, merged
 from tests.support.runs import records
 from tests.support.toy_jobs import write_class_folders
 
 
-def test_wilson_interval_matches_scipy():
-    assert wilson(17 / 21, 21) == pytest.approx(tuple(binomtest(17, 21).proportion_ci(method="wilson")))
+def test_the_page_gives_wilsons_interval_of_the_accuracy(cli, classifier_run):
+    right = round(21 * cli("eval", classifier_run, "--json").json["acc"])
+    cli("report", classifier_run, "--out", "page.html")
+    low, high = binomtest(right, 21).proportion_ci(method="wilson")
+    assert f"{right / 21:.4f}   [{low:.4f}, {high:.4f}]" in Path("page.html").read_text()
 
 
 def test_labels_stay_text_and_the_page_needs_nothing_else(cli):
