@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import numpy as np
 import torch
@@ -28,6 +29,18 @@ class Net(nn.Module):
 class BatchDependentNet(Net):
     def forward(self, images):
         return super().forward(images) + int(images.shape[0])  # tracing freezes the number
+
+
+class SlowNet(Net):
+    def forward(self, images):
+        time.sleep(0.25 * self.training)
+        return super().forward(images)
+
+
+class SlowTransform:
+    def __call__(self, image):
+        time.sleep(0.03)
+        return image
 
 
 class Squares:

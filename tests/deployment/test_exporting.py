@@ -2,11 +2,10 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 
-from ignite_cls import Predictor, train
+from ignite_cls import train
 from tests.support.configs import merged
 from tests.support.openocr_configs import CTC, GUIDED, NECK, NRTR, RCTC, svtr, two33
 
@@ -62,7 +61,6 @@ def test_export_of_each_family(cli, words, recogniser, encoder, decoder, has_fre
 def test_exports_that_must_fail(cli, recogniser, classifier):
     train(recogniser | {"Architecture": {"Encoder": svtr(last_stage=False), "Decoder": NRTR}})
     assert "NRTRDecoder cannot be exported" in cli("export", "run/best.pth", "--out", "m.onnx", status=2).err
-    assert set(Predictor("run/best.pth", allowed_characters="1")(np.zeros((32, 64), np.uint8)).prediction) <= {"1"}
     train(classifier | {"Architecture": {"name": "tests.plugins.BatchDependentNet"}}, fresh=True)
     assert "does not match" in cli("export", "run/best.pth", "--out", "m.onnx", "--trust-code", status=1).err
     assert not list(Path().glob("*m.onnx*"))

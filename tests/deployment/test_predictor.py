@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from ignite_cls import Predictor, UserError, train
+from tests.support.openocr_configs import NRTR, svtr
 
 
 def test_every_kind_of_input_gives_one_answer(classifier_run, pictures):
@@ -26,17 +27,33 @@ def test_every_kind_of_input_gives_one_answer(classifier_run, pictures):
         6,
         3,
     ]
-    assert predictor(Image.new("RGBA", (99, 7))).prediction in "abc"
+    clear, white, black = (predictor(Image.new("RGBA", (99, 7), colour)) for colour in ("#0000", "white", "black"))
+    assert clear == white != black
     with pytest.raises(UserError, match="Do not normalise"):
         predictor(tensor - 128.0)
 
 
 def test_predictions_stream(classifier_run):
-    def endless():
-        while True:
-            yield np.zeros((16, 16, 3), np.uint8)
+    predictor, picture = Predictor(classifier_run, batch_size=4), np.zeros((16, 16, 3), np.uint8)
+    pictures = iter([picture] * 100)
+    first = next(predictor.predict(pictures))
+    assert len(list(pictures)) == 96 and first == predictor([picture] * 4)[0]
 
-    assert next(Predictor(classifier_run).predict(endless())).prediction in "abc"
+
+def test_a_decoder_that_writes_a_character_at_a_time_can_be_restricted(recogniser):
+    train(recogniser | {"Architecture": {"Encoder": svtr(last_stage=False), "Decoder": NRTR}})
+    stored = torch.load("run/best.pth")
+    weights, labels = stored["state_dict"], stored["task"]["labels"]
+    # Whatever it sees, this model now likes 'a' best, then '1', and never ends a word.
+    last_norm = max(key for key in weights if key.endswith("norm3.weight") and "decoder.decoder" in key)
+    weights[last_norm].zero_()
+    weights[last_norm.replace("weight", "bias")].fill_(1)
+    head = weights["decoder.tgt_word_prj.weight"].zero_()
+    head[1 + labels.index("a")], head[1 + labels.index("1")] = 0.2, 0.1
+    torch.save(stored, "rigged.pth")
+    blank = np.zeros((32, 64), np.uint8)
+    readings = [Predictor("rigged.pth", allowed_characters=allowed)(blank).prediction for allowed in (None, "1z")]
+    assert [set(reading) for reading in readings] == [{"a"}, {"1"}]
 
 
 def test_an_answer_does_not_depend_on_its_neighbours(recogniser, words):
