@@ -57,7 +57,7 @@ def photos() -> None:
             "Architecture": {"name": "small_cnn"},
             "Train": {"dataset": dataset, "loader": {"batch_size_per_card": 25, "num_workers": 0}},
         }
-        feed = build_experiment(load_config(config, ["Global.device=cpu"]), trains=True).training
+        feed = build_experiment(load_config(config, ["Global.device=cpu"])).training
         batches = feed.batches(0, 10**6)
         return _timed(
             lambda: [

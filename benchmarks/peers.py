@@ -21,11 +21,11 @@ def limit(config: dict) -> None:
     from ignite_cls.experiment.build import build_experiment
     from ignite_cls.optim.factory import build_optimizer
 
-    experiment = build_experiment(config, trains=True)
+    experiment = build_experiment(config)
     model, feed, runtime = experiment.model.train(), experiment.training, experiment.runtime
     inputs, targets = feed.prepare(next(feed.batches(0, 1)), runtime.device)
     inputs, criterion, optimizer = (
-        runtime.lay_out(inputs),
+        runtime.in_memory_format(inputs),
         experiment.task.criterion(None),
         build_optimizer(config["Optimizer"], model),
     )

@@ -38,9 +38,9 @@ class EarlyStopping:
 
     def attach(self, engine: Engine) -> None:
         agree_on_stops(engine)
-        on_evaluation(engine, self._judge)
+        on_evaluation(engine, self._count)
 
-    def _judge(self, engine: Engine, result: EvaluationResult) -> None:
+    def _count(self, engine: Engine, result: EvaluationResult) -> None:
         if result.model != "model":
             return
         score = score_of(result.scores, self.metric)

@@ -10,7 +10,7 @@ from typing import Any
 from ignite.engine import Engine, Events
 from torch import nn
 
-from .core.collective import adopt_main_buffers, bare_module
+from .core.collective import bare_module, broadcast_buffers
 from .core.events import EvaluationEvents, Trigger, TriggerSpec, at_epoch_end, on_step_end
 from .core.plain_values import plain
 from .core.run_state import EvaluationResult, run_state
@@ -93,7 +93,7 @@ class Evaluation:
         run = run_state(engine)
         for name, module in {"model": self._model, **run.averages}.items():
             started = time.perf_counter()
-            adopt_main_buffers(module)
+            broadcast_buffers(module)
             with evaluation_mode(module):
                 scores = plain(self._evaluate(module))
             has_sets = scores and all(isinstance(value, dict) for value in scores.values())

@@ -9,11 +9,13 @@ from typing import Any
 from torch import nn
 
 from .config.loading import ConfigSource, load_config
+from .config.schema import Config, resolve
 from .data.feeds import OwnEvaluationBatches, OwnTrainingBatches, Unpack, first_two_fields
 from .errors import UserError
 from .experiment.build import OwnParts
 from .runtime.launch import launch
 from .support.console import console_log
+from .tasks.catalogue import task_class
 from .training.session import run_training
 
 
@@ -48,29 +50,32 @@ def train(
     with console_log(sys.stdout, unless_configured=True):
         if model is not None and isinstance(config, Mapping) and "Architecture" not in config:
             config = {**config, "Architecture": {"name": f"{type(model).__module__}.{type(model).__qualname__}"}}
-        resolved = load_config(config, overrides)
-        settings, training, task = resolved["Global"], None, None
-        if (train_data is not None or eval_data is not None) and resolved["Architecture"].get("Encoder"):
-            raise UserError("train_data and eval_data are for classifiers. Give a recogniser a dataset by import path.")
+        resolved, labels = load_config(config, overrides), None
+        if train_data is not None or eval_data is not None or classes is not None:
+            names = range(classes) if isinstance(classes, int) else classes or ()
+            labels = task_class(resolved).describe_classes([str(name) for name in names])
+        training = None
         if train_data is not None:
             steps = steps_per_epoch or (len(train_data) if isinstance(train_data, Sized) else 0)
             if not steps:
                 raise UserError("train_data is empty or has no length. Pass steps_per_epoch.")
-            if classes is None and not settings["class_list_path"]:
+            if classes is None and not resolved.settings.class_list_path:
                 raise UserError("With train_data, pass classes: their names in index order, or their count.")
-            training, resolved["Train"]["dataset"] = (
-                OwnTrainingBatches(train_data, unpack, steps, settings["seed"]),
-                None,
-            )
-        if classes is not None:
-            names = [str(name) for name in (range(classes) if isinstance(classes, int) else classes)]
-            task = {"labels": names, "first_index": 0}
-        if eval_data is not None:
-            if isinstance(eval_data, Iterator) and not isinstance(eval_data, Sized):
-                raise UserError("eval_data is used up by one evaluation. Pass a list or a loader, not a generator.")
-            transforms = (resolved["Eval"]["dataset"] or {}).get("transforms")
-            resolved["Eval"]["split"] = None
-            resolved["Eval"].put("dataset", {"transforms": transforms} if transforms else None)
+            training = OwnTrainingBatches(train_data, unpack, steps, resolved.settings.seed)
+        if isinstance(eval_data, Iterator) and not isinstance(eval_data, Sized):
+            raise UserError("eval_data is used up by one evaluation. Pass a list or a loader, not a generator.")
         evaluation = {} if eval_data is None else {"eval": OwnEvaluationBatches(eval_data, unpack)}
-        own = OwnParts(model, training, evaluation, task)
-        return launch(lambda: run_training(resolved, fresh, own), settings["device"])
+        own = OwnParts(model, training, evaluation, None if classes is None else labels)
+        resolved = _without_replaced_data(resolved, own)
+        return launch(lambda: run_training(resolved, fresh, own), resolved.settings.device)
+
+
+def _without_replaced_data(config: Config, own: OwnParts) -> Config:
+    draft = config.copy()
+    if own.training:
+        draft["Train"]["dataset"] = None
+    if own.evaluation:
+        transforms = (draft["Eval"]["dataset"] or {}).get("transforms")
+        draft["Eval"]["split"] = None
+        draft["Eval"].put("dataset", {"transforms": transforms} if transforms else None)
+    return resolve(draft)

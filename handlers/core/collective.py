@@ -79,7 +79,7 @@ def mean_of_ranks(values: Tensor) -> Tensor:
     return total / world_size()
 
 
-def adopt_main_buffers(module: nn.Module) -> None:
+def broadcast_buffers(module: nn.Module) -> None:
     """Give all ranks rank 0's batch-norm statistics, which otherwise follow each rank's own batches."""
     if world_size() > 1:
         for buffer in module.buffers():

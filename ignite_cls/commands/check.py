@@ -43,14 +43,14 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
     from ..inspection.one_batch import overfit_one_batch, save_batch_picture
     from ..training.trainer import build_trainer
 
-    experiment = build_experiment(config, trains=True, findings=findings)
+    experiment = build_experiment(config, findings=findings)
     facts["samples"] = {title: digest["samples"] for title, digest in experiment.data_digests.items()}
-    if class_counts := getattr(experiment.task, "class_counts", None):
+    if class_counts := experiment.task.class_counts:
         facts["class_counts"] = class_counts
         facts["majority_baseline"] = {title: max(c.values()) / sum(c.values()) for title, c in class_counts.items()}
     build_trainer(experiment, stages=())
     check_images(experiment)
-    picture = Path(config["Global"]["output_dir"], "check_batch.png").expanduser()
+    picture = Path(config.settings.output_dir, "check_batch.png").expanduser()
     save_batch_picture(experiment, picture)
     facts["batch_picture"] = str(picture)
     if arguments.overfit:

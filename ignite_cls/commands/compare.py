@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from ..config.loading import load_config
-from ..config.section import Section
+from ..config.schema import Config
 from ..errors import UserError
 from ..support.console import printable
 from .options import add_config, add_json, config_of, positive, print_json, target_of
@@ -34,12 +34,12 @@ def run(arguments: argparse.Namespace) -> None:
     config = config_of(arguments)
     if (arguments.changes == ["oneflow"]) != bool(arguments.python):
         raise UserError("--with oneflow and --python PATH go together, and with no other change. Put those after -o.")
-    other: Section | Path
+    other: Config | Path
     if arguments.python:
         other = Path(arguments.python).expanduser()
     else:
         other = load_config(target_of(arguments), arguments.overrides, arguments.changes)
-    base = Path(config["Global"]["output_dir"]).expanduser()
+    base = Path(config.settings.output_dir).expanduser()
     out = Path(arguments.out or next(path for n in count(1) if not (path := base / f"compare_{n}").exists()))
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} exists and is not empty. Choose another --out.")

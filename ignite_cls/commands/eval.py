@@ -38,22 +38,23 @@ def _score(
     target: str, overrides: list[str], trust_code: bool, data: str | None, split: str, table: Path | None, as_json: bool
 ) -> None:
     from ..evaluation.batch_norm import apply_batch_norm_mode
+    from ..evaluation.data import read_evaluation_data
     from ..evaluation.sample_results import score_with_samples
     from ..evaluation.scoring import Scorer
-    from ..experiment.model_file import add_evaluation_data, open_model
+    from ..experiment.model_file import open_model
     from ..handlers.core.collective import rank
     from ..handlers.progress import format_values
 
-    experiment = open_model(target, overrides, trust_code)
-    add_evaluation_data(experiment, data, split)
-    apply_batch_norm_mode(experiment)
+    trained = open_model(target, overrides, trust_code)
+    evaluation = read_evaluation_data(trained, data, split)
+    apply_batch_norm_mode(trained, evaluation)
     sets: dict[str, Any] = {}
     if table is None:
-        sets = Scorer(experiment.task, experiment.runtime).score_sets(experiment.model, experiment.evaluation)
+        sets = Scorer(trained.task, trained.runtime).score_sets(trained.model, evaluation.sets)
     else:
         results = {}
-        for name in experiment.evaluation:
-            sets[name], results[name] = score_with_samples(experiment, name)
+        for name, feed in evaluation.sets.items():
+            sets[name], results[name] = score_with_samples(trained, feed, name)
         if rank() == 0:
             _write_table(table, results)
     if rank() == 0 and as_json:

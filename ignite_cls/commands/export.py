@@ -25,11 +25,13 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"--out {arguments.out}: the name must end in .onnx.")
     out = new_file(arguments.out, arguments.force)
     from ..deployment.exporting import export
-    from ..experiment.model_file import add_evaluation_data, open_model
+    from ..evaluation.data import read_evaluation_data
+    from ..experiment.model_file import open_model
 
-    experiment = open_model(arguments.model, ["Global.device=cpu", *arguments.overrides], arguments.trust_code)
+    trained = open_model(arguments.model, ["Global.device=cpu", *arguments.overrides], arguments.trust_code)
+    feed = None
     try:
-        add_evaluation_data(experiment, arguments.data)
+        feed = read_evaluation_data(trained, arguments.data).main_set
     except UserError as error:
         if arguments.data:
             raise
@@ -37,9 +39,9 @@ def run(arguments: argparse.Namespace) -> None:
         logger.warning(
             "The model's Eval data is not at hand, so it is verified on noise. Pass --data for real images. %s", cause
         )
-    result = export(experiment, out)
+    result = export(trained, feed, out)
     print(
         f"Wrote {out}. ONNX Runtime gave the same {result.answers} answers on "
-        f"{'evaluation images' if experiment.evaluation else 'noise'}, at batch sizes {listed(result.batch_sizes)} and "
+        f"{'evaluation images' if feed else 'noise'}, at batch sizes {listed(result.batch_sizes)} and "
         f"widths {listed(result.widths, 8)}; outputs were at most {result.largest_gap:.1e} apart."
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config.loading import load_config
-from ..config.section import Section
+from ..config.schema import Config
 from ..errors import UserError
 
 
@@ -64,7 +64,7 @@ def target_of(arguments: argparse.Namespace) -> str:
     return arguments.target or arguments.named_target
 
 
-def config_of(arguments: argparse.Namespace) -> Section:
+def config_of(arguments: argparse.Namespace) -> Config:
     return load_config(target_of(arguments), arguments.overrides)
 
 

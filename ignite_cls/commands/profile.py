@@ -21,15 +21,17 @@ def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
     from ..experiment.build import build_experiment
     from ..experiment.model_file import is_config, open_model
+    from ..experiment.trained_model import TrainedModel
     from ..inspection.profiling import profile_data, profile_model
 
     if arguments.data and not is_config(target):
         raise UserError("--data needs a config. A run's folder has one: config.yml.")
     if arguments.data:
-        experiment = build_experiment(config_of(arguments), trains=True)
+        experiment = build_experiment(config_of(arguments))
+        trained = TrainedModel(experiment.task, experiment.runtime, experiment.model, experiment.pipelines.evaluation)
     else:
-        experiment = open_model(target, arguments.overrides, arguments.trust_code, needs_weights=False)
-    result = profile_model(experiment, arguments.batch_size, arguments.runs)
+        trained = open_model(target, arguments.overrides, arguments.trust_code, needs_weights=False)
+    result = profile_model(trained, arguments.batch_size, arguments.runs)
     if arguments.data:
         result |= profile_data(experiment, arguments.runs)
     if arguments.json:

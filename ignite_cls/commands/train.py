@@ -21,4 +21,4 @@ def run(arguments: argparse.Namespace) -> None:
     from ..runtime.launch import launch
     from ..training.session import run_training
 
-    launch(partial(run_training, config, arguments.fresh), config["Global"]["device"], arguments.nproc)
+    launch(partial(run_training, config, arguments.fresh), config.settings.device, arguments.nproc)

@@ -79,7 +79,7 @@ def train_arm(
     leaves = [(path, layer) for path, layer in model.named_modules() if not any(layer.children())]
     hooks = (
         []
-        if experiment.config["Global"]["compile"]
+        if experiment.config.settings.compile
         else [layer.register_forward_hook(_keeper(arm, path)) for path, layer in leaves]
     )
     started = [0.0]

@@ -13,6 +13,7 @@ import torch
 from ignite.engine import Engine
 from torch import Tensor
 
+from ..config.schema import Config
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers.core.errors import TrainingError
@@ -114,8 +115,8 @@ def _dense(tensor: Tensor) -> np.ndarray:
     return tensor.detach().cpu().contiguous().numpy()
 
 
-def _require_plain_training(config: Any) -> None:
-    settings, optimizer = config["Global"], config["Optimizer"]
+def _require_plain_training(config: Config) -> None:
+    settings, optimizer = config.settings, config["Optimizer"]
     needs = {
         "Architecture.name=torchvision:resnet18 (or another of torchvision's)": str(
             config["Architecture"].get("name")
@@ -127,9 +128,9 @@ def _require_plain_training(config: Any) -> None:
         "Loss.class_weights=null": not config["Loss"].get("class_weights"),
         "LRScheduler.cycle_momentum=false": config["LRScheduler"]["name"] != "OneCycleLR"
         or config["LRScheduler"].get("cycle_momentum") is False,
-        "Global.use_amp=false": not settings["use_amp"],
-        "Global.grad_clip_val=0": not settings["grad_clip_val"],
-        "Global.accumulation_steps=1": settings["accumulation_steps"] == 1,
+        "Global.use_amp=false": not settings.use_amp,
+        "Global.grad_clip_val=0": not settings.grad_clip_val,
+        "Global.accumulation_steps=1": settings.accumulation_steps == 1,
         **{f"Handlers.{name}=null": not config["Handlers"].get(name) for name in ("mixup", "freeze", "clip")},
     }
     if unmet := [override for override, is_met in needs.items() if not is_met]:

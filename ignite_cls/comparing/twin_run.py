@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from ..config.section import Section
+from ..config.schema import Config, resolve
 from ..experiment.build import Experiment, build_experiment
 from ..pages.charts import Line, line_chart
 from ..pages.page import Chapter, Table, render
@@ -19,7 +19,7 @@ from ..reporting.runs import read_records
 from ..support.console import without_notices
 from .arm import Arm, nudge, probe_optimizer, train_arm, weights_of
 from .oneflow_arm import OneFlowArm
-from .verdict import Check, judge
+from .verdict import Check, run_checks
 
 logger = logging.getLogger(__name__)
 
@@ -63,11 +63,11 @@ class Comparison:
         ]
 
 
-def compare(config: Section, other: Section | Path, label: str, steps: int, out: Path) -> Comparison:
+def compare(config: Config, other: Config | Path, label: str, steps: int, out: Path) -> Comparison:
     """``other`` is the second arm's config, or the Python that has OneFlow."""
     with_oneflow = isinstance(other, Path)
     no_dropout = isinstance(other, Path) or any(
-        config["Global"][key] != other["Global"][key] for key in _RESHUFFLE_DROPOUT
+        getattr(config.settings, key) != getattr(other.settings, key) for key in _RESHUFFLE_DROPOUT
     )
     experiment = _experiment(config, out / "a", steps, no_dropout, with_oneflow)
     start = {name: tensor.to("cpu", copy=True) for name, tensor in experiment.model.state_dict().items()}
@@ -93,15 +93,16 @@ def compare(config: Section, other: Section | Path, label: str, steps: int, out:
         nudge(experiment.model, max(first.rounding, second.rounding), seed)
         twins.append(train_arm(f"nudged twin {seed + 1}", experiment, steps, logs=False))
     experiment.model.load_state_dict(start)
-    checks = judge(first, second, twins, weights_of(experiment.model))
+    checks = run_checks(first, second, twins, weights_of(experiment.model))
     return _conclude(first, second, twins, checks, ("A: as configured", f"B: {label}"), out)
 
 
-def _experiment(config: Section, folder: Path, steps: int, no_dropout: bool, scored_once: bool = False) -> Experiment:
-    config["Global"].update(output_dir=str(folder), print_batch_step=1, log_smooth_window=1, checkpoints=None)
-    config["Global"].update(eval_epoch_step=None, eval_batch_step=None if scored_once else -(-steps // _EVALUATIONS))
-    config["Handlers"].update(progress=None, summary=None)
-    experiment = build_experiment(config, trains=True)
+def _experiment(config: Config, folder: Path, steps: int, no_dropout: bool, scored_once: bool = False) -> Experiment:
+    draft = config.copy()
+    draft["Global"].update(output_dir=str(folder), print_batch_step=1, log_smooth_window=1, checkpoints=None)
+    draft["Global"].update(eval_epoch_step=None, eval_batch_step=None if scored_once else -(-steps // _EVALUATIONS))
+    draft["Handlers"].update(progress=None, summary=None)
+    experiment = build_experiment(resolve(draft))
     layers = [
         layer for layer in experiment.model.modules() if isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p
     ]

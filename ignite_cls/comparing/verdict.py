@@ -29,7 +29,7 @@ class Check:
         return self.gap <= self.allowed
 
 
-def judge(first: Arm, second: Arm, twins: Sequence[Arm], start: Tensors) -> list[Check]:
+def run_checks(first: Arm, second: Arm, twins: Sequence[Arm], start: Tensors) -> list[Check]:
     unmatched = sorted(first.weights.keys() ^ second.weights.keys()) + [
         name for name, weight in first.weights.items() if second.weights.get(name, weight).shape != weight.shape
     ]

@@ -11,8 +11,9 @@ from .schema import INERT_GLOBALS, resolve
 from .section import Section, flatten
 from .yaml_text import dump_yaml
 
-# The builder derives the first from the labels; the others say only where a run lives or began.
-_NOT_SETTINGS = ("Architecture.Decoder.out_channels", "Global.output_dir", "Global.checkpoints")
+# The builder derives the first from the labels; the next two say only where a run lives or began. The task is
+# compared by its description.
+_NOT_SETTINGS = ("Architecture.Decoder.out_channels", "Global.output_dir", "Global.checkpoints", "Global.task")
 _APPLICABLE = (
     *("Global.epoch_num", "Optimizer.lr", "Global.device", "Global.max_lost_share"),
     *("Global.print_batch_step", "Global.log_smooth_window", "Global.use_tensorboard", "Global.cal_metric_*"),

@@ -84,7 +84,7 @@ def checked_options(
     takes_anything = any(p.kind == p.VAR_KEYWORD for p in every_parameter)
     hints = _type_hints(factory)
     arguments = {name: value for name, value in provided.items() if name in parameters and value is not None}
-    for key, value in section.items():
+    for key, value in section.copy().items():  # a copy, which the component may keep and change
         if key in ignored:
             continue
         if key not in parameters and not takes_anything:

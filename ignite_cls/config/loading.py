@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..support.text_files import missing_path, read_lines
-from .schema import resolve
+from .schema import Config, resolve
 from .section import Section
 from .yaml_text import parse_yaml
 
@@ -28,7 +28,7 @@ _ALTERNATIVES = {
 }
 
 
-def load_config(source: ConfigSource, *override_layers: Sequence[str]) -> Section:
+def load_config(source: ConfigSource, *override_layers: Sequence[str]) -> Config:
     """The checked config, with its defaults filled in. Each layer is a list of ``KEY=VALUE`` strings."""
     if isinstance(source, Mapping):
         config = _with_bases(source.copy() if isinstance(source, Section) else Section.of(source), Path(), (), [])

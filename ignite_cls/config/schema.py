@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeVar
 
-from ..errors import suggest
-from .components import checked_options, is_import_path
-from .section import Section
+from ..errors import UserError, suggest
+from .components import checked_options
+from .section import ReadOnlySection, Section
 
 SECTIONS = (
     *("Global", "Architecture", "Optimizer", "LRScheduler", "Loss", "PostProcess", "Metric"),
@@ -24,8 +24,21 @@ INERT_GLOBALS = (
 LABEL_KEYS = ("character_dict_path", "use_space_char", "max_text_length")
 
 
-@dataclass
-class Global:
+class _Keys:
+    """The checked values of one section."""
+
+    section: Section
+    """Where they were written."""
+
+    def error(self, message: str, key: str | None = None) -> UserError:
+        return self.section.error(message, key)
+
+
+K = TypeVar("K", bound=_Keys)
+
+
+@dataclass(frozen=True)
+class Global(_Keys):
     output_dir: str = "output"
     epoch_num: int = 10
     seed: int = 48
@@ -59,10 +72,11 @@ class Global:
     right_to_left: bool | None = None
     encoding: str | None = None
     max_lost_share: float = 0.2
+    task: str | None = None
 
 
-@dataclass
-class Loader:
+@dataclass(frozen=True)
+class Loader(_Keys):
     batch_size_per_card: int = 64
     shuffle: bool = True
     drop_last: bool = False
@@ -72,19 +86,54 @@ class Loader:
     max_ratio: int = 10
 
 
-@dataclass
-class Train:
+@dataclass(frozen=True)
+class Train(_Keys):
     dataset: Section | None = None
-    loader: Section | None = None
+    loader: Loader = field(default_factory=Loader)
     sampler: Section | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Eval(Train):
     split: float | None = None
     sets: Section | None = None
     batch_norm: Literal["stored", "batch", "recalibrate"] = "stored"
     recalibration_batches: int = 100
+
+
+@dataclass(frozen=True)
+class Metric(_Keys):
+    """The keys that every task has. A task's own are beside its scores."""
+
+    main_indicator: str = "acc"
+    mode: Literal["max", "min"] | None = None
+    every_batches: int | None = None
+
+
+class Config(ReadOnlySection):
+    """A resolved config. The fixed sections are typed attributes; a component's section is read by its name."""
+
+    def __init__(self, sections: Section) -> None:
+        super().__init__(sections)
+        self.settings = _typed(self["Global"], Global)
+        self.train = _typed(self["Train"], Train)
+        self.eval = _typed(self["Eval"], Eval)
+        self.test = _typed(self["Test"], Train)
+        self.metric = _typed(self["Metric"], Metric)
+
+
+def _typed(section: Section, schema: type[K]) -> K:
+    values = checked_options(schema, section, {}, ignored=section.keys() - _keys_of(schema))
+    values |= {key: section[key] for key in values if isinstance(section[key], dict | list)}  # the read-only ones
+    if "loader" in values:
+        values["loader"] = _typed(section["loader"], Loader)
+    keys = schema(**values)
+    object.__setattr__(keys, "section", section)
+    return keys
+
+
+def _keys_of(schema: Any) -> list[str]:
+    return [key.name for key in fields(schema)]
 
 
 _AT_LEAST = {
@@ -95,8 +144,27 @@ _AT_LEAST = {
 _AT_MOST = {"max_lost_share": 1, "split": 0.99}
 
 
-def resolve(config: Section) -> Section:
-    """Check the fixed sections and fill in their defaults, in place."""
+def resolve(draft: Section) -> Config:
+    """Check the fixed sections, and fill in the defaults that are the same for every task."""
+    config = draft.copy()
+    _check_sections(config)
+    _hoist_label_keys(config)
+    _fill(config["Global"], Global, INERT_GLOBALS)
+    for name, schema in (("Train", Train), ("Eval", Eval), ("Test", Train)):
+        loader = config[name].child("loader")
+        loader.setdefault("shuffle", name == "Train")
+        _fill(loader, Loader)
+        _fill(config[name], schema)
+    if config["Eval"]["split"] and names_data(config["Eval"]["dataset"]):
+        raise config["Eval"].error("give either 'split' or a 'dataset' with its 'name'. More go under 'sets'.", "split")
+    config["Optimizer"].setdefault("name", "AdamW")
+    config["Optimizer"].setdefault("lr", 1e-3)
+    config["LRScheduler"].setdefault("name", "CosineAnnealingLR")
+    return Config(config)
+
+
+def _check_sections(config: Section) -> None:
+    """Leaves every section there, in one order."""
     version = config.pop("format_version", CONFIG_VERSION)
     if not isinstance(version, int) or version > CONFIG_VERSION:
         raise config.error(f"this release reads configs up to version {CONFIG_VERSION}. Upgrade it.", "format_version")
@@ -105,59 +173,26 @@ def resolve(config: Section) -> Section:
             config.pop(key, None)
     for key in config:
         if key not in SECTIONS:
-            home = f"It belongs under Global, as Global.{key}." if key in Global.__annotations__ else None
+            home = f"It belongs under Global, as Global.{key}." if key in _keys_of(Global) else None
             raise config.error(f"unknown section. {home or suggest(key, SECTIONS)}", key)
     for name in SECTIONS:
         config.child(name)
-    if not config["Architecture"].get("name") and not config["Architecture"].get("Encoder"):
-        raise config.error(
-            "needs a 'name' for a classifier, such as small_cnn, or an 'Encoder' for a recogniser.", "Architecture"
-        )
-    _hoist_label_keys(config)
-    _fill(config["Global"], Global, INERT_GLOBALS)
-    for name, schema in (("Train", Train), ("Eval", Eval), ("Test", Train)):
-        _fill(config[name], schema)
-        if name != "Train":
-            config[name].child("loader").setdefault("shuffle", False)
-        _fill(config[name].child("loader"), Loader)
-    if config["Eval"]["split"] and (config["Eval"]["dataset"] or {}).keys() - {"transforms"}:
-        raise config["Eval"].error("give either 'split' or a 'dataset' with its 'name'. More go under 'sets'.", "split")
-    config["Optimizer"].setdefault("name", "AdamW")
-    config["Optimizer"].setdefault("lr", 1e-3)
-    config["LRScheduler"].setdefault("name", "CosineAnnealingLR")
-    config["Metric"].setdefault("main_indicator", "acc")
-    _name_default_components(config)
-    for name in SECTIONS:
         config[name] = config.pop(name)
-    return config
-
-
-def label_scheme(config: Section) -> str:
-    """``CTC``, ``AR`` or ``GTC``. For an imported decoder, the post-processor's name tells."""
-    decoder = config["Architecture"]["Decoder"]
-    if is_import_path(str(decoder["name"])):
-        return {"ARLabelDecode": "AR", "GTCLabelDecode": "GTC"}.get(config["PostProcess"].get("name"), "CTC")
-    return "AR" if decoder["name"] == "NRTRDecoder" else "GTC" if decoder.get("infer_gtc") else "CTC"
-
-
-def _name_default_components(config: Section) -> None:
-    if config["Architecture"].get("Encoder"):
-        config["Architecture"].child("Decoder").setdefault("name", "CTCDecoder")
-        config["PostProcess"].setdefault("name", f"{label_scheme(config)}LabelDecode")
-        config["Loss"].setdefault("name", f"{label_scheme(config)}Loss")
-    else:
-        config["Loss"].setdefault("name", "CrossEntropyLoss")
 
 
 def _fill(section: Section, schema: type, inert: tuple[str, ...] = ()) -> None:
     values = vars(schema(**checked_options(schema, section, {}, inert)))
-    for field in fields(schema):
-        key, value = field.name, values[field.name]
+    for key, value in values.items():
         section.pop(key, None)  # so that every resolved config lists its keys in one order
         section[key] = value
         if value is not None and key in _AT_LEAST and not _AT_LEAST[key] <= value <= _AT_MOST.get(key, value):
             upper = f" and at most {_AT_MOST[key]}" if key in _AT_MOST else ""
             raise section.error(f"must be at least {_AT_LEAST[key]}{upper}, not {value}.", key)
+
+
+def names_data(dataset: Section | None) -> bool:
+    """False for a dataset section that only lists transforms."""
+    return bool(dataset and dataset.keys() - {"transforms"})
 
 
 def operations_of(dataset: Any) -> Iterator[tuple[str, Section]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NoReturn
 
 from ..errors import UserError
 
@@ -30,21 +30,21 @@ class Section(dict[str, Any]):
     def put(self, key: str, value: Any, origin: str | None = None) -> None:
         """Set a key, turning the mappings within the value into sections."""
 
-        def adopt(item: Any) -> Any:
+        def converted(item: Any) -> Any:
             if isinstance(item, Section):
                 return item.copy()
             if isinstance(item, Mapping):
                 return Section.of(item, self.origins.get(key, self.origin), self.key_path(key), self.trusted)
             if isinstance(item, list | tuple):
-                return [adopt(element) for element in item]
+                return [converted(element) for element in item]
             return str(item) if isinstance(item, PurePath) else item
 
         if origin:
             self.origins[key] = origin
-        self[key] = adopt(value)
+        self[key] = converted(value)
 
     def copy(self) -> Section:
-        """A deep copy."""
+        """A deep copy, which may be changed."""
         twin = Section(self.path, self.origin, self.trusted)
         for key, value in self.items():
             twin.put(key, value, self.origins.get(key))
@@ -74,6 +74,42 @@ class Section(dict[str, Any]):
 
     def error(self, message: str, key: str | None = None) -> UserError:
         return UserError(f"{self.locate(key)}: {message}")
+
+
+def _refuse_change(*arguments: Any, **options: Any) -> NoReturn:
+    raise TypeError("A resolved config is read-only. Change its copy(), and resolve that.")
+
+
+class _ReadOnlyList(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse_change
+    append = extend = insert = remove = pop = clear = sort = reverse = _refuse_change
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (list(self),)
+
+
+class ReadOnlySection(Section):
+    """A section that refuses every change, at any depth."""
+
+    def __init__(self, section: Section) -> None:
+        super().__init__(section.path, section.origin, section.trusted)
+        self.origins = dict(section.origins)
+        dict.update(self, {key: _read_only(value) for key, value in section.items()})
+
+    __setitem__ = __delitem__ = __ior__ = _refuse_change
+    put = update = setdefault = pop = popitem = clear = _refuse_change
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.copy(),)
+
+    def child(self, key: str) -> Section:
+        return ReadOnlySection(self.copy().child(key))
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, Section):
+        return ReadOnlySection(value)
+    return _ReadOnlyList(map(_read_only, value)) if isinstance(value, list) else value
 
 
 def to_plain(value: Any) -> Any:

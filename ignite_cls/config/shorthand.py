@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..errors import suggest
+from .schema import Config
 from .section import Section
 
 BUILT_IN = {
@@ -28,7 +29,7 @@ BUILT_IN = {
 }
 
 
-def handler_sections(config: Section, has_evaluation: bool) -> dict[str, Section]:
+def handler_sections(config: Config, has_evaluation: bool) -> dict[str, Section]:
     """Each handler's ``name`` and options, under the name that its state is saved by."""
     given = config["Handlers"]
     wanted = {
@@ -44,11 +45,7 @@ def handler_sections(config: Section, has_evaluation: bool) -> dict[str, Section
         if options is None or options is False:
             wanted.pop(key, None)
             continue
-        section = (
-            Section(given.key_path(key), given.origins.get(key, given.origin))
-            if options is True
-            else given.child(key).copy()
-        )
+        section = given.child(key).copy() if options is not True else _without_options(given, key)
         if section.get("name", BUILT_IN.get(key)) == BUILT_IN.get(key):
             for option, value in wanted.get(key, {}).items():
                 if not (option == "last_share" and "start_step" in section):
@@ -59,29 +56,32 @@ def handler_sections(config: Section, has_evaluation: bool) -> dict[str, Section
     return wanted
 
 
-def _implied(config: Section, has_evaluation: bool) -> dict[str, dict[str, Any] | None]:
-    settings = config["Global"]
-    logging = {"every": settings["print_batch_step"], "window": settings["log_smooth_window"]}
+def _without_options(given: Section, key: str) -> Section:
+    return Section(given.key_path(key), given.origins.get(key, given.origin))
+
+
+def _implied(config: Config, has_evaluation: bool) -> dict[str, dict[str, Any] | None]:
+    settings = config.settings
+    logging = {"every": settings.print_batch_step, "window": settings.log_smooth_window}
     evaluation = {
-        "every_steps": settings["eval_batch_step"] or None,
-        "every_epochs": settings["eval_epoch_step"] or None,
-        "at_start": settings["eval_at_start"],
+        "every_steps": settings.eval_batch_step or None,
+        "every_epochs": settings.eval_epoch_step or None,
+        "at_start": settings.eval_at_start,
     }
-    saves = {"every_epochs": settings["save_epoch_step"] or None, "every_steps": _multiples(settings["save_iter_step"])}
+    saves = {"every_epochs": settings.save_epoch_step or None, "every_steps": _multiples(settings.save_iter_step)}
+    average = {"decay": None, "last_share": 0.1, "loss_gate": not settings.all_ema}
     return {
         "skipped": {},
         "schedule": {"interval": config["LRScheduler"].get("interval", "batch")},
         "guard": {},
-        "clip": {"max_norm": settings["grad_clip_val"]} if settings["grad_clip_val"] else None,
-        "ema": {"decay": None, "last_share": 0.1, "loss_gate": not settings["all_ema"]}
-        if settings["use_ema"]
-        else None,
-        "training_metric": {} if settings["cal_metric_during_train"] else None,
+        "clip": {"max_norm": settings.grad_clip_val} if settings.grad_clip_val else None,
+        "ema": average if settings.use_ema else None,
+        "training_metric": {} if settings.cal_metric_during_train else None,
         "evaluation": evaluation if has_evaluation else None,
         "signals": {},
         "progress": logging,
         "metrics_file": logging,
-        "tensorboard": logging if settings["use_tensorboard"] else None,
+        "tensorboard": logging if settings.use_tensorboard else None,
         "summary": {},
         "checkpoint": saves,
     }

@@ -13,11 +13,12 @@ from torch import Tensor
 from ..errors import UserError
 from ..support.randomness import seed_host
 from .caches import DiskCache, InMemory
-from .images import UnreadableImage
+from .images import Stored, UnreadableImage
 from .order import Request
-from .pipeline import Pipeline, Pixels, group_by_shape
+from .pipeline import Decoded, Pipeline, Pixels, group_by_shape
 from .samples import Samples
-from .transforms.text_resize import RatioResize, Span
+from .sources.base import Source
+from .transforms.text_resize import Span
 
 _MOST_STAND_INS_TRIED = 1000
 
@@ -40,6 +41,21 @@ class BatchMaker:
     encode: Callable[[Sequence[str]], Any]
     memory: InMemory | None = None
     disk: DiskCache | None = None
+
+    @classmethod
+    def of(
+        cls, samples: Samples, pipeline: Pipeline, encode: Callable[[Sequence[str]], Any], for_training: bool
+    ) -> BatchMaker:
+        """With the images in memory if they are small, and a pipeline of its own that is fitted to them."""
+        own = pipeline.copy()
+        memory = InMemory.of(samples, own)
+        own.specialise(memory.image_size if memory else None, for_training)
+        return cls(samples, own, encode, memory)
+
+    @property
+    def can_use_disk_cache(self) -> bool:
+        """Only photographs gain by it: other images are in memory, or as quick to decode as to read."""
+        return self.memory is None and self.pipeline.text_resize is None
 
     def for_training(self, request: Request) -> Batch:
         """One batch. An unreadable sample is left out and reported, the same way in every run."""
@@ -105,18 +121,15 @@ class BatchMaker:
 
     def _load(self, sample: int, with_own_augmentation: bool) -> tuple[np.ndarray, Span]:
         part, row = self.samples.locate(sample)
-        source, decode = part.source, self.pipeline.decoder
+        augment = part.augment if with_own_augmentation else ()
+        return self.pipeline.load(self._image(sample, part.source, row), augment, part.source.recorded_size(row))
+
+    def _image(self, sample: int, source: Source, row: int) -> Stored | Decoded:
         if self.memory is not None:
-            if sample in self.memory.faults:
-                raise UnreadableImage(self.memory.faults[sample])
-            pixels = self.memory.pixels[sample]
-            return self.pipeline.transform(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        size = source.size(row) if isinstance(self.pipeline.text_resize, RatioResize) else None
+            return Decoded(self.memory.picture(sample))
         if self.disk is not None and (path := source.path(row)):
-            picture: Any = self.disk.get(path, lambda: decode(source.read(row)))
-        else:
-            picture = decode(source.read(row))
-        return self.pipeline.transform(picture, size, part.augment if with_own_augmentation else ())
+            return Decoded(self.disk.get(path, lambda: self.pipeline.decoder(source.read(row))))
+        return source.read(row)
 
 
 def _subset(request: Request, positions: list[int]) -> Request:

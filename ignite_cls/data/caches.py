@@ -30,7 +30,7 @@ class InMemory:
 
     @classmethod
     def of(cls, samples: Samples, pipeline: Pipeline) -> InMemory | None:
-        if any(part.source.is_generated or part.augment for part in samples.parts):
+        if pipeline.text_resize or any(part.source.is_generated or part.augment for part in samples.parts):
             return None
         size = samples.common_small_size()
         if size is None or len(samples) * size[0] * size[1] * pipeline.channels > MAX_MEMORY_BYTES:
@@ -46,6 +46,16 @@ class InMemory:
                 return None
             pixels[sample] = decoded
         return cls(pixels, faults)
+
+    @property
+    def image_size(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.pixels.shape[1], self.pixels.shape[2]
+
+    def picture(self, sample: int) -> np.ndarray:
+        if sample in self.faults:
+            raise UnreadableImage(self.faults[sample])
+        return as_array(self.pixels[sample])
 
 
 class DiskCache:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,13 @@ class Normalize:
     mean: Sequence[float] = (0.5,)
     std: Sequence[float] = (0.5,)
     ignored_options = ("inplace",)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A picture that has been through the pipeline's decoder, and was kept in a cache."""
+
+    picture: Picture
 
 
 @dataclass
@@ -87,6 +95,17 @@ class Pipeline:
     def describe(self) -> dict[str, Any]:
         return {"channels": self.channels, "transforms": [{name: to_plain(opts)} for name, opts in self.operations]}
 
+    def copy(self) -> Pipeline:
+        """The same pipeline, not specialised."""
+        return Pipeline(self.operations, self.channels)
+
+    @cached_property
+    def input_shape(self) -> tuple[int, int, int]:
+        """Channels, height and width of a typical input."""
+        example = np.zeros((32, 128, 3) if self.text_resize else (256, 256, 3), np.uint8)
+        height, width, channels = self.copy().load(example)[0].shape
+        return channels, height, width
+
     def specialise(self, decoded_size: tuple[int, int] | None, for_training: bool) -> None:
         """Drop what changes nothing at this size and, for training, move what can go there to the batch."""
         steps, size = [], decoded_size
@@ -104,18 +123,23 @@ class Pipeline:
             options = next(options for name, options in self.operations if name == "AlternatingFlip")
             raise options.error("it must be the last training transform before Normalize. Move it there.")
 
-    def load(self, stored: Stored) -> tuple[np.ndarray, Span]:
-        """Raises ``UnreadableImage``."""
-        return self.transform(self.decoder(stored), self.bucket_size_of(stored))
-
-    def bucket_size_of(self, stored: Stored) -> tuple[int, int] | None:
-        return stored_size(stored) if isinstance(self.text_resize, RatioResize) else None
-
-    def transform(
-        self, picture: Picture, size_as_stored: tuple[int, int] | None = None, first: Sequence[Callable[..., Any]] = ()
+    def load(
+        self,
+        image: Stored | Decoded,
+        augment: Sequence[Callable[..., Any]] = (),
+        recorded_size: tuple[int, int] | None = None,
     ) -> tuple[np.ndarray, Span]:
+        """One image as uint8 [H, W, C], and its columns that are not padding. Raises ``UnreadableImage``.
+
+        ``augment`` comes before the pipeline's own operations. ``recorded_size`` outranks the image's own in choosing
+        its aspect-ratio bucket.
+        """
+        picture = image.picture if isinstance(image, Decoded) else self.decoder(image)
+        size_as_stored = None
+        if isinstance(self.text_resize, RatioResize):
+            size_as_stored = recorded_size or stored_size(picture if isinstance(image, Decoded) else image)
         span = None
-        for operation in (*first, *self.sample_operations):
+        for operation in (*augment, *self.sample_operations):
             if isinstance(operation, TextResize):
                 picture, span = operation(picture, size_as_stored)
             else:

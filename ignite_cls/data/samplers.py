@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .images import UnreadableImage
 from .order import Bucket, Quota, apportion, balanced, subdivide
+from .pipeline import Pipeline
+from .samples import Samples
+from .transforms.text_resize import RatioResize
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,20 @@ class Population:
     ranks: int
     classes: Callable[[], np.ndarray]
     aspect_buckets: np.ndarray | None
+
+
+def aspect_buckets(samples: Samples, pipeline: Pipeline) -> np.ndarray | None:
+    """Each sample's bucket, or None if the pipeline has no buckets."""
+    resize = pipeline.text_resize
+    if not isinstance(resize, RatioResize):
+        return None
+    if any(part.source.is_generated for part in samples.parts):
+        raise ValueError("generated images have no size to sort by. Use RecTVResize, without a RatioSampler.")
+    buckets = np.full(len(samples), resize.min_ratio, np.int16)
+    for sample, (source, row) in enumerate(samples):
+        with suppress(UnreadableImage):  # it is reported when its batch is loaded
+            buckets[sample] = resize.bucket(*source.size(row))
+    return buckets
 
 
 class PlainSampler:

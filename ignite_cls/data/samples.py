@@ -6,7 +6,7 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, starmap
 from typing import Any
 
 import numpy as np
@@ -75,16 +75,13 @@ class Samples:
         """
         has_real_parts = not all(part.source.is_generated for part in self.parts)
         strata: dict[str, int] = {}
-        stratum = np.fromiter(
-            (
-                -1
-                if source.is_generated and has_real_parts
-                else strata.setdefault(source.label(row) if stratified else "", len(strata))
-                for source, row in self
-            ),
-            np.int32,
-            len(self),
-        )
+
+        def stratum_of(source: Source, row: int) -> int:
+            if source.is_generated and has_real_parts:
+                return -1
+            return strata.setdefault(source.label(row) if stratified else "", len(strata))
+
+        stratum = np.fromiter(starmap(stratum_of, self), np.int32, len(self))
         is_held_out = np.zeros(len(self), bool)
         members_of = ids_by_value(stratum)
         for name, index in strata.items():

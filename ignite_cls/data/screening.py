@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,7 +33,18 @@ class Rejection:
     """Of several fixes for one code, the one with the greatest need covers them all."""
 
 
-Judge = Callable[[Source, int, str], Rejection | None]
+class LabelCheck:
+    """Sees each label of one split, and then reports on them all. This one accepts every label."""
+
+    def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
+        """Why the sample cannot be trained on, or None."""
+        return None
+
+    def report(self, title: str, is_training: bool) -> None:
+        """Add to the task's findings what is wrong with the split as a whole."""
+
+    def report_forgetting(self, old_labels: Sequence[str]) -> None:
+        """Warn of what a model that was trained on the old labels would forget on this split."""
 
 
 @dataclass
@@ -57,7 +68,9 @@ class Screened:
             self.worst[rejection.code] = rejection
 
 
-def screen(samples: Samples, judge: Judge, is_training: bool, began_without: Sequence[int] | None = None) -> Screened:
+def screen(
+    samples: Samples, check: LabelCheck, is_training: bool, began_without: Sequence[int] | None = None
+) -> Screened:
     """Training keeps the usable samples. Evaluation keeps all that have an image, since each must be counted.
 
     A resumed run passes the samples that had no image when it began, and keeps to that list so that its order stays
@@ -83,7 +96,7 @@ def screen(samples: Samples, judge: Judge, is_training: bool, began_without: Seq
         is_left_out = no_image is not None if absent_at_first is None else sample in absent_at_first
         if is_left_out:
             result.without_image.append(sample)
-        unfit = None if is_left_out else judge(source, row, label)
+        unfit = None if is_left_out else check(source, row, label)
         if rejection := no_image or unfit:
             result.note(source.where(row), rejection)
         if is_left_out or (unfit and (is_training or unfit.code in _WITHOUT_A_SAMPLE)):

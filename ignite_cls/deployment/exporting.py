@@ -6,7 +6,7 @@ import copy
 import io
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..config.section import to_plain
 from ..data.feeds import EvaluationSamples
-from ..data.transforms.text_resize import RatioResize
-from ..errors import UserError, import_extra
-from ..experiment.build import Experiment
+from ..errors import UserError, first_line, import_extra
+from ..experiment.trained_model import TrainedModel
 from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
 from ..models.onnx_file import OnnxModel, onnx_metadata
-from ..models.recognition.recogniser import Recogniser
+from ..tasks.base import ExportPlan
 
 logger = logging.getLogger(__name__)
 
@@ -43,29 +41,25 @@ class Verification:
     largest_gap: float
 
 
-def export(experiment: Experiment, out: Path) -> Verification:
-    """The file appears only once it is verified."""
+def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> Verification:
+    """The file appears only once it is verified: on the feed's images or, without one, on noise."""
     onnx = import_extra("onnx", "onnx")
-    if isinstance(experiment.model, OnnxModel):
+    if isinstance(trained.model, OnnxModel):
         raise UserError("That is already an ONNX file. Export from the .pth file.")
-    model = copy.deepcopy(experiment.model).cpu()
-    if isinstance(model, Recogniser) and getattr(model.without_guide().decoder, "needs_targets", False):
-        raise UserError(
-            f"{type(model.decoder).__name__} cannot be exported: it writes one character at a time, in a loop whose "
-            "length depends on the image. Use 'ignite-cls predict', or train a CTC decoder."
-        )
-    graph = onnx.load_from_string(_traced(_folded(model), experiment))
+    model, input_shape = copy.deepcopy(trained.model).cpu(), trained.pipeline.input_shape
+    plan = trained.task.plan_export(model, trained.pipeline)
+    graph = onnx.load_from_string(_traced(_folded(model), input_shape, plan))
     description = {
-        "config": to_plain(experiment.config),
-        "task": experiment.task.describe(),
-        "preprocessing": experiment.pipelines.evaluation.describe(),
-        "evaluation": experiment.scores,
-        "net_info": net_info(experiment.model, experiment.input_shape),
+        "config": trained.task.stored_config(),
+        "task": trained.task.describe(),
+        "preprocessing": trained.pipeline.describe(),
+        "evaluation": trained.scores,
+        "net_info": net_info(trained.model, input_shape),
     }
     onnx.helper.set_model_props(graph, onnx_metadata(description))
     with atomic_path(out) as partial:
         partial.write_bytes(graph.SerializeToString())
-        return _verify(experiment, OnnxModel(partial))
+        return _verify(trained, OnnxModel(partial), _inputs(feed, input_shape), plan.other_widths)
 
 
 def _folded(module: nn.Module) -> nn.Module:
@@ -77,22 +71,8 @@ def _folded(module: nn.Module) -> nn.Module:
     return module
 
 
-def _other_widths(experiment: Experiment) -> list[int]:
-    """Widths besides the usual one that the model takes; none if its width is fixed."""
-    model, (_, height, width) = experiment.model, experiment.input_shape
-    if not isinstance(model, Recogniser):
-        return []
-    candidates = (width * 3 // 4 // 8 * 8, 2 * width + 8)
-    return [other for other in candidates if other and model.nearest_input_size(height, other) == (height, other)]
-
-
-def _traced(model: nn.Module, experiment: Experiment) -> bytes:
-    free_inputs, free_outputs = {0: "batch"}, {0: "batch"}
-    if _other_widths(experiment):
-        free_inputs[3], free_outputs[1] = "width", "frames"
-    if isinstance(experiment.pipelines.evaluation.text_resize, RatioResize):
-        free_inputs[2] = "height"
-    output = "probabilities" if isinstance(model, Recogniser) else "logits"
+def _traced(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportPlan) -> bytes:
+    free_axes = {"images": {0: "batch", **plan.free_input_axes}, plan.output: {0: "batch", **plan.free_output_axes}}
     file = io.BytesIO()
     try:
         with warnings.catch_warnings():
@@ -100,24 +80,23 @@ def _traced(model: nn.Module, experiment: Experiment) -> bytes:
             # The tracing exporter takes a second or two, needs no further package, and gives an LSTM a free length.
             torch.onnx.export(
                 model.eval(),
-                (torch.zeros(2, *experiment.input_shape),),
+                (torch.zeros(2, *input_shape),),
                 file,  # type: ignore[arg-type]
                 input_names=["images"],
-                output_names=[output],
-                dynamic_axes={"images": free_inputs, output: free_outputs},
+                output_names=[plan.output],
+                dynamic_axes=free_axes,
                 opset_version=_OPSET,
                 dynamo=False,
             )
     except RuntimeError as error:
-        raise UserError(f"This model cannot be exported to ONNX: {str(error).strip().splitlines()[0]}") from None
+        raise UserError(f"This model cannot be exported to ONNX: {first_line(error)}") from None
     return file.getvalue()
 
 
-def _inputs(experiment: Experiment) -> Iterator[Tensor]:
+def _inputs(feed: EvaluationSamples | None, input_shape: tuple[int, int, int]) -> Iterator[Tensor]:
     """Batches of evaluation images, spread over the set."""
-    feed = next(iter(experiment.evaluation.values()), None)
-    if not isinstance(feed, EvaluationSamples):
-        yield torch.randn(16, *experiment.input_shape, generator=torch.Generator().manual_seed(0))
+    if feed is None:
+        yield torch.randn(16, *input_shape, generator=torch.Generator().manual_seed(0))
         return
     with closing(feed.sampled(_IMAGES_VERIFIED).batches({})) as batches:
         for batch in batches:
@@ -125,16 +104,16 @@ def _inputs(experiment: Experiment) -> Iterator[Tensor]:
 
 
 @torch.no_grad()
-def _verify(experiment: Experiment, exported: OnnxModel) -> Verification:
-    task, original = experiment.task, experiment.model.cpu()
+def _verify(
+    trained: TrainedModel, exported: OnnxModel, batches: Iterator[Tensor], other_widths: Sequence[int]
+) -> Verification:
+    task, original = trained.task, trained.model.cpu()
     answers, largest_gap, batch_sizes, widths = 0, 0.0, set(), set()
-    for index, images in enumerate(_inputs(experiment)):
+    for index, images in enumerate(batches):
         cases = [images, images[:1], images[:3]]
         if index == 0:
-            cases += [
-                F.interpolate(images[:4], (images.shape[2], w), mode="bilinear") for w in _other_widths(experiment)
-            ]
-        for case in map(experiment.runtime.lay_out, cases):
+            cases += [F.interpolate(images[:4], (images.shape[2], w), mode="bilinear") for w in other_widths]
+        for case in map(trained.runtime.in_memory_format, cases):
             where = f"a batch of {len(case)} at width {case.shape[3]}"
             try:
                 theirs = task.infer(exported, case, None)
@@ -143,7 +122,7 @@ def _verify(experiment: Experiment, exported: OnnxModel) -> Verification:
                     f"The exported model fails on {where}, so no file was written: {str(error).strip()}\n{_ADVICE}"
                 ) from None
             ours = task.infer(original, case, None)
-            gap = _gap(ours, theirs)
+            gap = _gap(task.exported_output(ours), task.exported_output(theirs))
             pairs = zip(task.predictions(ours), task.predictions(theirs), strict=False)
             wrong = [(a.prediction, b.prediction) for a, b in pairs if a.prediction != b.prediction]
             if not gap <= _LARGEST_GAP or (wrong and gap > _TIE):
@@ -162,9 +141,8 @@ def _verify(experiment: Experiment, exported: OnnxModel) -> Verification:
     return Verification(answers, sorted(batch_sizes), sorted(widths), largest_gap)
 
 
-def _gap(ours: Tensor | dict[str, Tensor], theirs: Tensor | dict[str, Tensor]) -> float:
+def _gap(first: Tensor, second: Tensor) -> float:
     """The largest difference, relative to the largest output where that is above 1."""
-    first, second = (outputs["ctc"] if isinstance(outputs, dict) else outputs for outputs in (ours, theirs))
     if first.shape != second.shape:
         return float("inf")
     return float((first - second).abs().max() / first.abs().max().clamp(min=1))

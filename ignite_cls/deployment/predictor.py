@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import glob
-import math
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -22,11 +20,10 @@ from ..data.pipeline import Pixels, group_by_shape
 from ..data.readers.folders import is_image_name, walk_files
 from ..data.sources.adapted import as_stored
 from ..errors import UserError
-from ..experiment.build import Experiment
 from ..experiment.model_file import open_model
-from ..tasks.base import Prediction
-from ..tasks.classification.task import Classification
-from ..tasks.recognition.task import Recognition
+from ..experiment.trained_model import TrainedModel
+from ..tasks.ensemble import Member, PredictOptions
+from ..tasks.results import Prediction
 
 _ONE_INPUT = (str, os.PathLike, bytes, Image.Image, np.ndarray, Tensor)
 
@@ -44,6 +41,7 @@ class Predictor:
         allowed_characters: Let a recogniser write only these.
         flip: Average a classifier's answers for each image and its mirror image.
         trust_code: Allow the imports that the file's config asks for.
+        overrides: ``KEY=VALUE`` strings, as after ``-o``.
     """
 
     def __init__(
@@ -62,26 +60,13 @@ class Predictor:
         if not files or batch_size < 1:
             raise UserError("A predictor needs a model file, and a batch size of at least 1.")
         settings = [*([] if device == "auto" else [f"Global.device={device}"]), *overrides]
-        self._members = [open_model(os.fspath(file), settings, trust_code) for file in files]
-        self._task = self._members[0].task
-        self._batch_size, self._top_k, self._flip = batch_size, top_k, flip
-        self._classifies = isinstance(self._task, Classification)
-        for file, member in zip(files, self._members, strict=True):
-            if member.task.kind != self._task.kind or (
-                self._classifies and set(member.task.labels) != set(self.labels)
-            ):
-                raise UserError(f"{file} has other classes, or another task, than {files[0]}. They cannot be averaged.")
-            if isinstance(member.task, Recognition) and allowed_characters is not None:
-                member.task.allow_only(allowed_characters, member.model)
-        if self._classifies and allowed_characters is not None:
-            raise UserError("Allowed characters are for recognisers, and this is a classifier. Leave them out.")
-        if not self._classifies and (flip or top_k):
-            raise UserError("Flips and top-k are for classifiers, and this is a recogniser. Leave them out.")
-        if len(files) > 1 and self._classifies:
-            thresholds = [(member.scores or {}).get("threshold_log_odds") for member in self._members]
-            same_positive = len({member.config["Metric"].get("positive_class") for member in self._members}) == 1
-            has_all = same_positive and None not in thresholds
-            self._task.adopt({"threshold_log_odds": float(np.mean(thresholds))} if has_all else None)  # type: ignore[arg-type]
+        self._models = [open_model(os.fspath(file), settings, trust_code) for file in files]
+        self._members = [
+            Member(os.fspath(file), trained.task, trained.model, trained.runtime.in_memory_format)
+            for file, trained in zip(files, self._models, strict=True)
+        ]
+        self._task, self._batch_size = self._models[0].task, batch_size
+        self._ensemble = self._task.ensemble(self._members, PredictOptions(top_k, allowed_characters, flip))
 
     @property
     def labels(self) -> list[str]:
@@ -112,49 +97,23 @@ class Predictor:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
         try:
             stored = as_stored(image, "The input")
-            return path, [member.pipelines.evaluation.load(stored) for member in self._members], None
+            return path, [trained.pipeline.load(stored) for trained in self._models], None
         except UnreadableImage as fault:
             return path, [], str(fault)
 
     @torch.no_grad()
     def _answer(self, images: list[list[Any]]) -> list[Prediction]:
-        by_member = [self._run(member, [image[k] for image in images]) for k, member in enumerate(self._members)]
-        if not self._classifies:
-            return [_vote(readings) for readings in zip(*by_member, strict=True)]
-        views = torch.stack([torch.stack(rows) for rows in by_member]).transpose(1, 2).flatten(0, 1)
-        logits = (
-            views[0] if len(views) == 1 else views.double().log_softmax(dim=2).logsumexp(dim=0) - math.log(len(views))
-        )
-        return self._task.predictions(logits, self._top_k)
+        by_model = zip(self._models, self._members, zip(*images, strict=True), strict=True)
+        return self._ensemble.combine([self._run(trained, member, own) for trained, member, own in by_model])
 
-    def _run(self, member: Experiment, images: list[Any]) -> list[Any]:
-        """For each image: its reading, or its logits as [views, classes]."""
+    def _run(self, trained: TrainedModel, member: Member, images: Sequence[Any]) -> list[Any]:
+        """One member's outputs, in the order of the images."""
         results: list[Any] = [None] * len(images)
         for group in group_by_shape(images):
-            inputs = member.pipelines.evaluation.to_inputs(
-                Pixels.stack([images[k] for k in group]), member.runtime.device
-            )
-            views = [inputs, inputs.flip(3)] if self._flip else [inputs]
-            outputs = [member.task.infer(member.model, member.runtime.lay_out(view), None) for view in views]
-            if self._classifies:
-                column = {label: index for index, label in enumerate(member.task.labels)}
-                answers: Any = torch.stack(outputs, dim=1).cpu()[..., [column[label] for label in self._task.labels]]
-            else:
-                answers = member.task.predictions(outputs[0])
-            for position, answer in zip(group, answers, strict=True):
-                results[position] = answer
+            inputs = trained.pipeline.to_inputs(Pixels.stack([images[k] for k in group]), trained.runtime.device)
+            for position, output in zip(group, self._ensemble.outputs(member, inputs), strict=True):
+                results[position] = output
         return results
-
-
-def _vote(readings: Sequence[Prediction]) -> Prediction:
-    """Models place their CTC peaks on different frames, so averaging frame by frame would blur them."""
-    if len(readings) == 1:
-        return readings[0]
-    support: Counter[str | None] = Counter()
-    for reading in readings:
-        support[reading.prediction] += reading.confidence or 0  # type: ignore[assignment]
-    winner = max(readings, key=lambda reading: (support[reading.prediction], reading.confidence or 0))
-    return replace(winner, confidence=support[winner.prediction] / len(readings))
 
 
 def _is_one_image(value: Any) -> bool:

@@ -2,38 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from ignite.engine import Engine, Events
 from torch import Tensor
 
-from ..experiment.build import Experiment
+from ..data.feeds import EvaluationSamples
+from ..experiment.trained_model import TrainedModel
 from ..handlers.core.collective import gather
+from ..tasks.results import SampleResult
 from .scoring import Scorer
 
 
-@dataclass(frozen=True)
-class SampleResult:
-    sample: int
-    name: str
-    truth: str
-    prediction: str
-    confidence: float | None
-    logits: np.ndarray | None
-
-    @property
-    def is_correct(self) -> bool:
-        return self.truth == self.prediction
-
-
 def score_with_samples(
-    experiment: Experiment, name: str, keep_logits: bool = False
+    trained: TrainedModel, feed: EvaluationSamples, name: str, keep_logits: bool = False
 ) -> tuple[dict[str, Any], list[SampleResult]]:
     """The scores of one evaluation set, and its samples in their own order."""
-    task, samples = experiment.task, experiment.splits.evaluation[name].samples
-    scorer, results = Scorer(task, experiment.runtime), list[SampleResult]()
+    task, samples = trained.task, feed.maker.samples
+    scorer, results = Scorer(task, trained.runtime), list[SampleResult]()
 
     def keep(engine: Engine) -> None:
         batch, output = engine.state.batch, engine.state.output
@@ -46,5 +32,5 @@ def score_with_samples(
             results.append(SampleResult(sample, samples.name(sample), truth, prediction, answer.confidence, logits))
 
     scorer.evaluator.add_event_handler(Events.ITERATION_COMPLETED, keep)
-    scores = scorer.score(experiment.model, experiment.evaluation[name], name)
+    scores = scorer.score(trained.model, feed, name)
     return scores, sorted((result for shard in gather(results) for result in shard), key=lambda result: result.sample)

@@ -29,7 +29,7 @@ class Scorer:
 
     def __init__(self, task: Task, runtime: Runtime) -> None:
         self._task, self._runtime = task, runtime
-        self._every_batches = task.config["Metric"].get("every_batches")
+        self._every_batches = task.config.metric.every_batches
         self.evaluator = create_evaluator(self._infer, self._prepare, runtime.device)
         if own_metric := task.own_metric():
             own_metric[1].attach(self.evaluator, own_metric[0])
@@ -40,7 +40,7 @@ class Scorer:
 
     def _prepare(self, batch: Any) -> tuple[Any, Any]:
         inputs, targets = self._feed.prepare(batch, self._runtime.device)
-        return self._runtime.lay_out(inputs), targets
+        return self._runtime.in_memory_format(inputs), targets
 
     def score_sets(
         self, module: nn.Module, sets: Mapping[str, EvaluationFeed], validates: bool = False
@@ -89,5 +89,5 @@ class Scorer:
         forward_seconds = sum(spent for _, spent in shards) / world_size()
         scores = plain(scores | {"skipped": len(skipped), "fps": scores["num_samples"] / max(forward_seconds, 1e-9)})
         if is_validation:
-            self._task.adopt(scores)
+            self._task.use_thresholds(scores)
         return scores

@@ -7,17 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch import nn
 
 from ..config.components import is_import_path
-from ..config.section import Section
+from ..config.schema import Config
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
-from ..errors import UserError
-from ..models.factory import new_model
+from ..errors import UserError, first_line, listed
 from ..models.pretrained import Pretrained
 from ..models.weights import Loaded, Relabelling, load_weights
+from ..runtime.device import Runtime
 from ..support.randomness import derive_seed, seed_host
 from ..tasks.base import Task
 
@@ -35,29 +34,21 @@ class Pipelines:
         return cls(*(Pipeline.from_description(checkpoint[key], origin, trusted) for key in keys))
 
 
-def input_shape_of(pipeline: Pipeline) -> tuple[int, int, int]:
-    """Channels, height and width of a typical input."""
-    example = np.zeros((32, 128, 3) if pipeline.text_resize else (256, 256, 3), np.uint8)
-    own = Pipeline(pipeline.operations, pipeline.channels)
-    height, width, channels = own.load(example)[0].shape
-    return channels, height, width
-
-
-def fresh_model(config: Section, task: Task) -> nn.Module:
-    seed_host(derive_seed(config["Global"]["seed"], "weights"))
-    return new_model(config["Architecture"], task.num_outputs)
+def fresh_model(task: Task) -> nn.Module:
+    seed_host(derive_seed(task.config.settings.seed, "weights"))
+    return task.build_model(task.num_outputs)
 
 
 def load_pretrained(model: nn.Module, pretrained: Pretrained, task: Task) -> tuple[Loaded, list[str] | None]:
     """What was loaded, and the labels that the weights were trained on, where they are known."""
     config, checkpoint = task.config, pretrained.checkpoint
     old_labels = checkpoint["task"]["labels"] if "task" in checkpoint else None
-    if old_labels is None and (path := config["Global"]["pretrained_dict_path"]):
+    if old_labels is None and (path := config.settings.pretrained_dict_path):
         old_labels = task.read_labels(path, checkpoint)
     relabelling = None
     if old_labels is not None:
         relabelling = Relabelling(
-            old_labels, task.labels, task.leading_rows, lambda: new_model(config["Architecture"], task.num_outputs + 1)
+            old_labels, task.labels, task.leading_rows, lambda: task.build_model(task.num_outputs + 1)
         )
     loaded = load_weights(model, checkpoint["state_dict"], pretrained.origin, relabelling)
     if loaded.resized and old_labels is None and config["Architecture"].get("pretrained") is not True:
@@ -65,36 +56,48 @@ def load_pretrained(model: nn.Module, pretrained: Pretrained, task: Task) -> tup
     return loaded, old_labels
 
 
+def misfit_of_labels(pretrained: Pretrained, loaded: Loaded, task: Task) -> UserError:
+    return UserError(
+        f"{pretrained.origin} does not fit {listed(loaded.fresh)} of this model, which has {len(task.labels)} "
+        "labels. Name the labels that the weights were trained on (Global.class_list_path or "
+        "Global.character_dict_path), or train from them as Global.pretrained_model."
+    )
+
+
 def plan_pipelines(
     task: Task, model: nn.Module, samples: Samples | None, pretrained: Pretrained | None, for_testing_only: bool
 ) -> Pipelines:
-    config = task.config
-    if pretrained and pretrained.checkpoint.get("preprocessing") and _leaves_preprocessing_open(config):
-        stored = pretrained.checkpoint
-        names = [
-            name
-            for key in ("training_preprocessing", "preprocessing")
-            for op in stored[key]["transforms"]
-            for name in op
-        ]
-        same_channels = stored["preprocessing"]["channels"] == config["Architecture"].get("in_channels", 3)
-        if same_channels and stored["task"]["kind"] == task.kind and not any(map(is_import_path, names)):
-            return Pipelines.stored_in(stored, pretrained.origin, trusted=False)
-    plan, channels = task.plan(model, samples, for_testing_only), config["Architecture"].get("in_channels", 3)
+    channels = task.config["Architecture"].get("in_channels", 3)
+    if pretrained and _leaves_preprocessing_open(task.config) and _brings_preprocessing(pretrained, task, channels):
+        return Pipelines.stored_in(pretrained.checkpoint, pretrained.origin, trusted=False)
+    plan = task.plan(model, samples, for_testing_only)
     evaluation = Pipeline(plan.evaluation, channels)
     return Pipelines(evaluation if for_testing_only else Pipeline(plan.training, channels), evaluation)
 
 
-def _leaves_preprocessing_open(config: Section) -> bool:
-    lists_transforms = any(
-        (config[split]["dataset"] or {}).get("transforms") is not None for split in ("Train", "Eval")
-    )
-    return not lists_transforms and not config["Train"]["sampler"] and not config["Architecture"].get("input_size")
+def _leaves_preprocessing_open(config: Config) -> bool:
+    datasets = (split.dataset for split in (config.train, config.eval) if split.dataset)
+    lists_transforms = any(dataset.get("transforms") is not None for dataset in datasets)
+    return not lists_transforms and not config.train.sampler and not config["Architecture"].get("input_size")
 
 
-def explain_misfit(error: Exception, architecture: Section, shape: tuple[int, int, int]) -> UserError:
-    cause = str(error).strip().splitlines()[0].rstrip(".") if str(error).strip() else type(error).__name__
-    return architecture.error(
-        f"the model cannot take images of {shape[1]} x {shape[2]} with {shape[0]} channels: {cause}. "
-        "Change input_size, the resize in the transforms, or the model."
-    )
+def _brings_preprocessing(pretrained: Pretrained, task: Task, channels: int) -> bool:
+    """Whether the weights' file has preprocessing that suits this model and needs no one's code."""
+    stored = pretrained.checkpoint
+    if not stored.get("preprocessing") or stored["task"]["kind"] != task.kind:
+        return False
+    operations = (*stored["training_preprocessing"]["transforms"], *stored["preprocessing"]["transforms"])
+    imports = any(is_import_path(name) for operation in operations for name in operation)
+    return stored["preprocessing"]["channels"] == channels and not imports
+
+
+def place_model(model: nn.Module, task: Task, runtime: Runtime, pipeline: Pipeline) -> None:
+    """Move the model to its device, and raise if it cannot take the pipeline's images."""
+    channels, height, width = pipeline.input_shape
+    try:
+        runtime.place(model, pipeline.input_shape)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise task.config["Architecture"].error(
+            f"the model cannot take images of {height} x {width} with {channels} channels: {first_line(error)}. "
+            "Change input_size, the resize in the transforms, or the model."
+        ) from None

@@ -11,10 +11,9 @@ import numpy as np
 from ..data.images import UnreadableImage, as_array, opened
 from ..errors import listed
 from ..experiment.build import Experiment
-from ..experiment.data import Split
+from ..experiment.splits import Split
 from ..handlers.progress import progress_bar
 from ..support.findings import Findings
-from ..tasks.classification.task import Classification
 
 _EXAMPLES = 10
 _SHORTCUT_ACCURACY = 0.9
@@ -54,9 +53,9 @@ def check_images(experiment: Experiment) -> None:
                 "leak", f"{len(leaks):,} images of {other.split.title} are also in Train, {fix}{_lines(leaks)}"
             )
     _find_conflicts([training, *scored], experiment)
-    if isinstance(experiment.task, Classification):
-        labels = [experiment.task.truth(training.split.samples.label(sample)) for sample in training.samples]
-        _find_shortcuts(training, labels, findings)
+    classes = experiment.task.class_of_each(splits.training.samples)
+    if classes is not None:
+        _find_shortcuts(training, [experiment.task.labels[index] for index in classes[training.samples]], findings)
 
 
 def _lines(examples: Sequence[str]) -> str:

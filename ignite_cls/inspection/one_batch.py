@@ -15,6 +15,7 @@ from ..data.feeds import TrainingSamples
 from ..data.images import as_pil
 from ..data.order import Request
 from ..engines import create_trainer
+from ..errors import UserError
 from ..experiment.build import Experiment
 
 _MOST_PICTURES, _MOST_SAMPLES_LEARNT, _MOST_STEPS = 32, 16, 400
@@ -27,7 +28,7 @@ def _first_batch(experiment: Experiment, size: int) -> tuple[torch.Tensor, Any, 
     request = next(feed.order.requests(0, 1))
     batch = feed.maker.for_training(Request(request.ids[:size], request.seeds[:size]))
     inputs, targets = feed.prepare(batch, experiment.runtime.device)
-    return experiment.runtime.lay_out(inputs), targets, batch["labels"]
+    return experiment.runtime.in_memory_format(inputs), targets, batch["labels"]
 
 
 def save_batch_picture(experiment: Experiment, path: Path) -> None:
@@ -64,7 +65,10 @@ def overfit_one_batch(experiment: Experiment) -> dict[str, Any]:
     @trainer.on(Events.ITERATION_COMPLETED)
     def stop_once_learnt(engine: Engine) -> None:
         assert isinstance(engine.state.output, dict)
-        history.append((float(engine.state.output["loss"]), task.score_batch(engine.state.output)["acc"]))
+        scores = task.score_batch(engine.state.output)
+        if "acc" not in scores:
+            raise UserError(f"--overfit goes by the accuracy of a batch, and {task.kind} has none. Leave it out.")
+        history.append((float(engine.state.output["loss"]), scores["acc"]))
         if history[-1][1] > 0.999:
             engine.terminate()
 

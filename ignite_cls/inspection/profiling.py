@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..experiment.build import Experiment
+from ..experiment.trained_model import TrainedModel
 from ..models.cost import net_info
 from ..models.onnx_file import OnnxModel
 from ..training.trainer import build_trainer
@@ -54,9 +55,9 @@ def _seconds_each(action: Callable[[], object], device: torch.device, runs: int)
 
 
 @torch.no_grad()
-def profile_model(experiment: Experiment, batch_size: int, runs: int) -> dict[str, Any]:
-    model, device = experiment.model.eval(), experiment.runtime.device
-    images = experiment.runtime.lay_out(torch.randn(batch_size, *experiment.input_shape, device=device))
+def profile_model(trained: TrainedModel, batch_size: int, runs: int) -> dict[str, Any]:
+    model, device, input_shape = trained.model.eval(), trained.runtime.device, trained.pipeline.input_shape
+    images = trained.runtime.in_memory_format(torch.randn(batch_size, *input_shape, device=device))
     milliseconds = 1000 * np.array(_seconds_each(lambda: model(images), device, runs))
     if isinstance(model, OnnxModel):
         info, measured = model.description["net_info"], "the whole process"
@@ -64,7 +65,7 @@ def profile_model(experiment: Experiment, batch_size: int, runs: int) -> dict[st
     else:
         with _PeakBytes() as activations:
             model(images)
-        info, measured = net_info(model, experiment.input_shape), "weights, input and activations"
+        info, measured = net_info(model, input_shape), "weights, input and activations"
         peak = activations.peak + images.nbytes + sum(tensor.nbytes for tensor in model.state_dict().values())
     return {
         **info,

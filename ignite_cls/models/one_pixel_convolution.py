@@ -31,7 +31,7 @@ def _overhangs(layer: nn.Conv2d, x: Tensor) -> bool:
     return all(size + pad <= kernel <= size + 2 * pad < kernel + stride for size, kernel, pad, stride in axes)
 
 
-def adopt_if_it_helps(layer: nn.Module, inputs: Any) -> None:
+def swap_in_if_it_helps(layer: nn.Module, inputs: Any) -> None:
     """A forward pre-hook. The weights, their names and the results stay the same."""
     if type(layer) is nn.Conv2d and inputs and _overhangs(layer, inputs[0]):
         is_plain = layer.groups == 1 and layer.dilation == (1, 1) and layer.padding_mode == "zeros"

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.stats import binomtest
 
 Interval = tuple[float, float]
 
@@ -15,6 +14,8 @@ _RESAMPLES = 200
 
 def wilson(share: float, count: int) -> Interval:
     """Wilson's interval of a share of ``count`` samples."""
+    from scipy.stats import binomtest  # its import takes half a second
+
     low, high = binomtest(round(share * count), count).proportion_ci(method="wilson")
     return float(low), float(high)
 

@@ -13,16 +13,13 @@ from sklearn.calibration import calibration_curve
 from ..config.yaml_text import dump_yaml
 from ..data.images import UnreadableImage, as_pil, decode
 from ..data.order import evaluation_seeds
-from ..evaluation.sample_results import SampleResult
 from ..pages.charts import Line, bar_chart, line_chart
 from ..pages.intervals import Interval, wilson
 from ..pages.page import Chapter, Chart, Gallery, Table, Tile, render
 from ..support.randomness import seed_host
-from ..tasks.recognition.task import Recognition
-from .classes import ClassAnalysis
+from ..tasks.results import SampleResult
 from .curves import training_curves
 from .runs import Run
-from .texts import TextAnalysis
 
 _TILES = 21
 _SHARES = ("acc", "strict_acc", "top1", "top5", "gtc_acc")
@@ -48,17 +45,9 @@ class _Scored:
     """A run with what follows from its samples."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.is_right = run, list[bool]()
-        self.analysis: ClassAnalysis | TextAnalysis | None = None
-        if run.experiment is None or not run.samples:
-            return
-        task = run.experiment.task
-        if isinstance(task, Recognition):
-            compared = [task.as_compared(sample.truth, sample.prediction) for sample in run.samples]
-            self.analysis, self.is_right = TextAnalysis(run.samples, compared), [a == b for a, b in compared]
-        else:
-            self.analysis = ClassAnalysis(run.samples, task.labels, task.config["Metric"].get("positive_class"))
-            self.is_right = [sample.is_correct for sample in run.samples]
+        self.run = run
+        self.analysis = run.task.analyse(run.samples) if run.task and run.samples else None
+        self.is_right = self.analysis.is_right if self.analysis else []
 
     def intervals(self) -> dict[str, Interval]:
         scores = self.run.scores
@@ -66,11 +55,10 @@ class _Scored:
         return shares | (self.analysis.intervals() if self.analysis else {})
 
     def tile(self, sample: SampleResult, truth: str, answer: str) -> Tile:
-        assert self.run.experiment is not None
-        part, row = next(iter(self.run.experiment.splits.evaluation.values())).samples.locate(sample.sample)
-        seed_host(
-            int(evaluation_seeds(np.array([sample.sample]))[0])
-        )  # rendered text comes out as it did in the evaluation
+        assert self.run.data is not None
+        part, row = self.run.data.locate(sample.sample)
+        # So that rendered text comes out as it did in the evaluation.
+        seed_host(int(evaluation_seeds(np.array([sample.sample]))[0]))
         file = io.BytesIO()
         try:
             picture = as_pil(decode(part.source.read(row)))

@@ -10,12 +10,15 @@ from typing import Any
 
 from ..config.loading import load_config
 from ..config.section import flatten
+from ..data.samples import Samples
 from ..errors import UserError
-from ..evaluation.sample_results import SampleResult, score_with_samples
-from ..experiment.build import Experiment
-from ..experiment.model_file import add_evaluation_data, open_model
+from ..evaluation.data import read_evaluation_data
+from ..evaluation.sample_results import score_with_samples
+from ..experiment.model_file import open_model
 from ..handlers.run_summary import SUMMARY_VERSION
 from ..support.text_files import missing_path
+from ..tasks.base import Task
+from ..tasks.results import SampleResult
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +30,8 @@ class Run:
     summary: dict[str, Any]
     records: list[dict[str, Any]]
     scores: dict[str, Any]
-    experiment: Experiment | None = None
+    task: Task | None = None
+    data: Samples | None = None
     samples: list[SampleResult] = field(default_factory=list)
     problem: str | None = None
     """Why there are no samples."""
@@ -61,10 +65,10 @@ def read_run(folder: Path, name: str, data: str | None, trust_code: bool) -> Run
         name, flatten(load_config(folder / "config.yml")), summary, read_records(folder), summary.get("best") or {}
     )
     try:
-        experiment = open_model(folder, trust_code=trust_code)
-        add_evaluation_data(experiment, data)
-        run.scores, run.samples = score_with_samples(experiment, next(iter(experiment.evaluation)), keep_logits=True)
-        run.experiment = experiment
+        trained = open_model(folder, trust_code=trust_code)
+        set_name, feed = next(iter(read_evaluation_data(trained, data).sets.items()))
+        run.scores, run.samples = score_with_samples(trained, feed, set_name, keep_logits=True)
+        run.task, run.data = trained.task, feed.maker.samples
     except UserError as error:
         if data is not None:
             raise

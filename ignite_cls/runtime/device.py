@@ -11,11 +11,11 @@ import ignite.distributed as idist
 import torch
 from torch import Tensor, nn
 
-from ..config.section import Section
+from ..config.schema import Global
 from ..errors import UserError
 from ..handlers.core.collective import world_size
 from ..handlers.evaluation import evaluation_mode
-from ..models.one_pixel_convolution import adopt_if_it_helps
+from ..models.one_pixel_convolution import swap_in_if_it_helps
 from ..support.processes import usable_cores
 
 logger = logging.getLogger(__name__)
@@ -30,9 +30,9 @@ def choose_device(setting: str) -> torch.device:
         index = setting.partition(":")[2]
         if index.isdigit() and int(index) >= torch.cuda.device_count():
             raise UserError(f"Global.device is {setting}, but there are {torch.cuda.device_count()} GPUs. Lower it.")
-        return torch.device(
-            "cuda", idist.get_local_rank() if world_size() > 1 else int(index) if index.isdigit() else 0
-        )
+        if world_size() > 1:
+            return torch.device("cuda", idist.get_local_rank())
+        return torch.device("cuda", int(index) if index.isdigit() else 0)
     if setting.lower() not in ("auto", "cpu"):
         logger.info("device: %s was asked for, but there is no such device here. Running on the CPU.", setting)
     return torch.device("cpu")
@@ -55,24 +55,24 @@ class Runtime:
     channels_last: bool = True
 
     @classmethod
-    def start(cls, settings: Section) -> Runtime:
+    def start(cls, settings: Global) -> Runtime:
         """Choose the device, and set up torch for it."""
-        device = choose_device(settings["device"])
+        device = choose_device(settings.device)
         if world_size() > 1 and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(cores_per_rank())
         if device.type == "cuda":
             torch.cuda.set_device(device)
-            torch.backends.cudnn.benchmark = not settings["deterministic"]
-            if settings["deterministic"]:
+            torch.backends.cudnn.benchmark = not settings.deterministic
+            if settings.deterministic:
                 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
                 torch.use_deterministic_algorithms(True, warn_only=True)
-        return cls(device, settings["channels_last"])
+        return cls(device, settings.channels_last)
 
-    def amp_dtype(self, settings: Section) -> torch.dtype | None:
-        if not settings["use_amp"]:
+    def amp_dtype(self, settings: Global) -> torch.dtype | None:
+        if not settings.use_amp:
             return None
-        if settings["amp_dtype"]:
-            return getattr(torch, settings["amp_dtype"])
+        if settings.amp_dtype:
+            return getattr(torch, settings.amp_dtype)
         if has_fast_bfloat16(self.device):
             return torch.bfloat16
         if self.device.type == "cuda":
@@ -85,29 +85,30 @@ class Runtime:
         model.to(self.device)
         if not self.channels_last:
             return
-        _lay_out(model, torch.channels_last)
+        _set_memory_format(model, torch.channels_last)
         convolutions = [layer for layer in model.modules() if type(layer) is nn.Conv2d]
-        hooks = [layer.register_forward_pre_hook(adopt_if_it_helps) for layer in convolutions]
+        hooks = [layer.register_forward_pre_hook(swap_in_if_it_helps) for layer in convolutions]
         try:
             with evaluation_mode(model), torch.no_grad():
-                model(self.lay_out(torch.zeros(2, *input_shape, device=self.device)))
+                model(self.in_memory_format(torch.zeros(2, *input_shape, device=self.device)))
         except RuntimeError as error:
             if "view size is not compatible" not in str(error):
                 raise
             logger.info("The model calls .view on a feature map, so channels_last is off. With .reshape it can be on.")
             self.channels_last = False
-            _lay_out(model, torch.contiguous_format)
+            _set_memory_format(model, torch.contiguous_format)
         finally:
             for hook in hooks:
                 hook.remove()
 
-    def lay_out(self, inputs: Any) -> Any:
+    def in_memory_format(self, inputs: Any) -> Any:
+        """A batch of images in the memory format of the model's weights."""
         if not isinstance(inputs, Tensor) or inputs.ndim != 4:
             return inputs
         return inputs.contiguous(memory_format=torch.channels_last if self.channels_last else torch.contiguous_format)
 
 
-def _lay_out(model: nn.Module, memory_format: torch.memory_format) -> None:
+def _set_memory_format(model: nn.Module, memory_format: torch.memory_format) -> None:
     for parameter in model.parameters():
         if parameter.ndim == 4:
             parameter.data = torch.empty_like(parameter, memory_format=memory_format).copy_(parameter.data)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,116 +12,150 @@ from ignite.metrics import Metric
 from torch import Tensor, nn
 
 from ..config.components import construct, find, is_import_path
-from ..config.section import Section
+from ..config.schema import Config
+from ..config.section import Section, to_plain
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
-from ..data.screening import Judge
-from ..data.transforms.catalogue import Operation
+from ..data.screening import LabelCheck
+from ..errors import UserError
 from ..handlers.metrics.exact_metric import ExactMetric
+from ..models.factory import new_model
 from ..support.findings import Findings
+from .ensemble import Ensemble
+from .planning import Plan
+from .results import Analysis, Prediction, SampleResult
+from .whole_image_plan import plan_whole_images
 
 Criterion = Callable[[Any, Any], Any]
 METRIC_KEYS = ("name", "main_indicator", "mode", "every_batches")
 
 
 @dataclass(frozen=True)
-class Prediction:
-    prediction: str | None
-    """The class name or the text; None if the image could not be read."""
-    confidence: float | None
-    path: str | None = None
-    top_k: tuple[tuple[str, float], ...] = ()
-    characters: tuple[tuple[str, float], ...] = ()
-    error: str | None = None
+class ExportPlan:
+    """An exported model's output, and the axes besides the batch whose size is free, by their names."""
 
-
-@dataclass(frozen=True)
-class Plan:
-    """The complete operations of the two pipelines."""
-
-    training: list[Operation]
-    evaluation: list[Operation]
+    output: str = "logits"
+    free_input_axes: Mapping[int, str] = field(default_factory=dict)
+    free_output_axes: Mapping[int, str] = field(default_factory=dict)
+    other_widths: Sequence[int] = ()
+    """Input widths to verify, besides the usual one."""
 
 
 class Task(ABC):
+    """What a label means, and so how a model is built, trained, scored and used.
+
+    The defaults suit a task that gives one vector for a whole image, so a new one needs only the abstract methods.
+
+    Args:
+        stored: What ``describe`` gave when a model file was written. It outranks the files that the config names.
+    """
+
     kind: ClassVar[str]
+    main_indicator: ClassVar[str] = "acc"
+    """The score that selects the best model, unless the config names another."""
     leading_rows: ClassVar[int] = 0
     """Output rows before the first label's."""
     is_stratified: ClassVar[bool] = False
-    indicators: tuple[str, ...]
+    """Whether a held-out share keeps the proportions of the labels."""
+    ensemble: ClassVar[type[Ensemble]] = Ensemble
+    score_names: tuple[str, ...]
     """The scores that may select the best model."""
-    labels: list[str]
 
-    def __init__(self, config: Section, findings: Findings) -> None:
+    def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         self.config, self.findings = config, findings
+        self.labels: list[str] = list(stored["labels"]) if stored else []
+        self.class_counts: dict[str, dict[str, int]] = {}
+        """By split, once it has been checked. Empty for a task without classes."""
+
+    # The config
+
+    @classmethod
+    def fill_defaults(cls, draft: Section) -> None:
+        """Add to a config what this task takes for granted."""
+        draft["Metric"].setdefault("main_indicator", cls.main_indicator)
+
+    def stored_config(self) -> dict[str, Any]:
+        """The config as a run's files hold it."""
+        return to_plain(self.config)
+
+    # Labels
 
     @property
     @abstractmethod
     def num_outputs(self) -> int: ...
 
-    @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """What a model file must hold for ``task_for`` to restore the labels."""
+        """What a model file must hold to restore the labels."""
+        return {"kind": self.kind, "labels": self.labels}
 
-    def offer_to_sources(self) -> dict[str, Any]:
-        return {}
+    @classmethod
+    def describe_classes(cls, names: Sequence[str]) -> dict[str, Any]:
+        """The same, for a Python caller who names the classes of batches of their own."""
+        raise UserError(
+            f"train_data, eval_data and classes are for classifiers. For {cls.kind}, name a dataset by import path."
+        )
 
     def learn_labels(self, samples: Samples) -> None:  # noqa: B027
         """Take the labels from the data, if no file has named them."""
 
-    @abstractmethod
     def read_labels(self, path: str, checkpoint: Mapping[str, Any]) -> list[str]:
         """The labels of foreign weights, from the file that ``Global.pretrained_dict_path`` names."""
+        raise self.config.settings.error(f"{self.kind} has no list of labels. Remove it.", "pretrained_dict_path")
+
+    # Data
+
+    def source_options(self) -> dict[str, Any]:
+        """What a dataset can ask for by naming a parameter."""
+        return {}
+
+    def plan(self, model: nn.Module, samples: Samples | None, for_testing_only: bool) -> Plan:
+        """The transforms, with all that the config leaves open filled in."""
+        return plan_whole_images(self.config, model, samples, for_testing_only, self.findings)
+
+    def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
+        """A new one for each split."""
+        return LabelCheck()
+
+    def class_of_each(self, samples: Samples) -> np.ndarray | None:
+        """Each sample's index into ``labels``, or None if samples have no class."""
+        return None
 
     @abstractmethod
-    def plan(self, model: nn.Module, samples: Samples | None, for_testing_only: bool) -> Plan: ...
+    def label_encoder(self) -> Callable[[Sequence[str]], Any]:
+        """Turns a batch's labels into its targets. It must pickle, as it is sent to the loader's workers."""
 
-    @abstractmethod
-    def judge(self, model: nn.Module | None, pipeline: Pipeline, is_training: bool) -> Judge:
-        """Tells which samples are unusable. One judge sees one split."""
+    # Training
 
-    @abstractmethod
-    def review(self, name: str, judge: Judge, is_training: bool) -> None:
-        """Report on the split as a whole, once the judge has seen it."""
-
-    def review_fine_tuning(self, old_labels: Sequence[str], judge: Judge) -> None:  # noqa: B027
-        """Warn of what the new training data would make the model forget."""
-
-    def class_of_each(self, samples: Samples) -> np.ndarray:
-        raise self.config["Train"].error("BalancedSampler needs classes, and a recogniser has none.", "sampler")
-
-    @abstractmethod
-    def encoder(self) -> Callable[[Sequence[str]], Any]:
-        """Turns a batch's labels into its targets. It is sent to the loader's workers."""
+    def build_model(self, num_outputs: int) -> nn.Module:
+        """With fresh weights."""
+        return new_model(self.config["Architecture"], num_outputs)
 
     def forward(self, model: nn.Module, inputs: Tensor, targets: Any) -> Any:
         return model(inputs)
 
     @abstractmethod
-    def criterion(self, samples: Samples | None) -> Criterion: ...
+    def criterion(self, samples: Samples | None) -> Criterion:
+        """The loss, of what ``forward`` gives and the targets."""
 
-    @abstractmethod
+    def score_batch(self, output: Mapping[str, Any]) -> dict[str, float]:
+        """Scores of one training step's output."""
+        return {}
+
+    # Evaluation
+
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> Any:
-        """The outputs that the metric takes."""
+        """The outputs that the metric takes. The model may be an exported one, and the targets None."""
+        return model(inputs)
 
     @abstractmethod
     def metric(self, is_validation: bool) -> ExactMetric:
-        """Takes ``(outputs, targets, labels)``. Only on validation data may it choose anything, such as a threshold."""
+        """Takes ``(outputs, targets, labels)``, and gives the scores with ``num_samples``.
 
-    def adopt(self, scores: Mapping[str, Any] | None) -> None:  # noqa: B027
+        Only on validation data may it choose anything, such as a threshold.
+        """
+
+    def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:  # noqa: B027
         """Decide from now on as the evaluation with these scores did."""
-
-    @abstractmethod
-    def score_batch(self, output: Mapping[str, Any]) -> dict[str, float]:
-        """Scores of one training step's output."""
-
-    @abstractmethod
-    def predictions(self, outputs: Any, top_k: int = 0) -> list[Prediction]:
-        """From what ``infer`` gave."""
-
-    @abstractmethod
-    def truth(self, label: str) -> str:
-        """The string that a right prediction equals."""
 
     def own_metric(self) -> tuple[str, Metric] | None:
         """The Ignite metric that ``Metric.name`` imports, with the name under which it reports."""
@@ -131,10 +165,32 @@ class Task(ABC):
         factory = find(section, {}, "metric")
         return factory.__name__, construct(factory, section, ignored=METRIC_KEYS)
 
-    def _metric_options(self, schema: type, names: Sequence[str]) -> Any:
+    def metric_options(self, schema: type, names: Sequence[str]) -> Any:
+        """The task's own keys of ``Metric``, whose ``name`` may be one of ``names``."""
         section = self.config["Metric"]
         if is_import_path(str(section.get("name") or "")):
             return schema()
         if section.get("name"):
             find(section, dict.fromkeys(names), "metric")
         return construct(schema, section, ignored=METRIC_KEYS)
+
+    # Using a trained model
+
+    @abstractmethod
+    def predictions(self, outputs: Any) -> list[Prediction]:
+        """From what ``infer`` gave."""
+
+    def truth(self, label: str) -> str:
+        """The string that a right prediction equals."""
+        return label
+
+    def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
+        return Analysis(samples)
+
+    def plan_export(self, model: nn.Module, pipeline: Pipeline) -> ExportPlan:
+        """``model`` is a copy, from which what only training needs may be dropped."""
+        return ExportPlan()
+
+    def exported_output(self, outputs: Any) -> Tensor:
+        """Of what ``infer`` gave, the tensor that an exported model has too."""
+        return outputs

@@ -1,15 +1,24 @@
-"""Steps of planning transforms that both tasks take."""
+"""Steps of planning transforms that all tasks take."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..config.components import is_import_path
-from ..config.schema import operations_of
+from ..config.schema import Train, operations_of
 from ..config.section import Section
 from ..data.transforms.catalogue import DECODERS, DETERMINISTIC, IMPLICIT, Operation
 from ..support.findings import Findings
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The complete operations of the two pipelines."""
+
+    training: list[Operation]
+    evaluation: list[Operation]
 
 
 def operation(name: str, **options: Any) -> Operation:
@@ -20,9 +29,14 @@ def named(operations: Sequence[Operation], names: Collection[str]) -> list[Opera
     return [entry for entry in operations if entry[0] in names]
 
 
-def listed_operations(split: Section) -> list[Operation] | None:
+def first_position(operations: Sequence[Operation], names: Collection[str]) -> int:
+    """Of an operation with one of these names, or the end."""
+    return next((index for index, (name, _) in enumerate(operations) if name in names), len(operations))
+
+
+def listed_operations(split: Train) -> list[Operation] | None:
     """The image operations that a split lists, or None if it has no list."""
-    dataset = split["dataset"] or {}
+    dataset = split.dataset or Section()
     if dataset.get("transforms") is None:
         return None
     return [entry for entry in operations_of(dataset) if entry[0] not in IMPLICIT]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..config.changes import Change, changed_settings
-from ..config.section import Section
+from ..config.schema import Config
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers.core.collective import world_size
@@ -22,13 +22,13 @@ _WAYS_OUT = (
 )
 
 
-def accept_changes(checkpoint: Mapping[str, Any], config: Section) -> list[Change]:
+def accept_changes(checkpoint: Mapping[str, Any], config: Config) -> list[Change]:
     """The settings that differ from the checkpoint's. Raises unless all can be applied to a run under way."""
     changes = changed_settings(checkpoint["config"], config)
     if refused := [change for change in changes if not change.is_applicable]:
         lines = "".join(f"\n  {change}" for change in refused)
         raise UserError(
-            f"{config['Global']['output_dir']} holds a run whose settings cannot change like this:{lines}\n"
+            f"{config.settings.output_dir} holds a run whose settings cannot change like this:{lines}\n"
             f"Undo that to resume. Otherwise: {_WAYS_OUT}"
         )
     for change in changes:
@@ -37,7 +37,7 @@ def accept_changes(checkpoint: Mapping[str, Any], config: Section) -> list[Chang
 
 
 def check_data(checkpoint: Mapping[str, Any], experiment: Experiment) -> None:
-    folder = experiment.config["Global"]["output_dir"]
+    folder = experiment.config.settings.output_dir
     if checkpoint["task"] != experiment.task.describe():
         raise UserError(f"The classes or the dictionary have changed since the run in {folder} began. {_WAYS_OUT}")
     for title, old in checkpoint["run"]["data"].items():
@@ -54,14 +54,14 @@ def check_data(checkpoint: Mapping[str, Any], experiment: Experiment) -> None:
             )
 
 
-def is_finished(checkpoint: Mapping[str, Any], trainer: Trainer, config: Section, changes: list[Change]) -> bool:
+def is_finished(checkpoint: Mapping[str, Any], trainer: Trainer, config: Config, changes: list[Change]) -> bool:
     if checkpoint["steps_per_epoch"] != trainer.feed.steps_per_epoch:
         raise UserError(
             f"The data has changed: an epoch had {checkpoint['steps_per_epoch']} steps, and now has "
             f"{trainer.feed.steps_per_epoch}. {_WAYS_OUT}"
         )
     if checkpoint["global_step"] > trainer.total_steps:
-        raise config["Global"].error(f"the run is already in epoch {checkpoint['epoch']}. {_WAYS_OUT}", "epoch_num")
+        raise config.settings.error(f"the run is already in epoch {checkpoint['epoch']}. {_WAYS_OUT}", "epoch_num")
     is_reopened = any(change.key.startswith(("Global.epoch_num", "Handlers.early_stopping")) for change in changes)
     return checkpoint["global_step"] == trainer.total_steps or (checkpoint["stopped_early"] and not is_reopened)
 
@@ -91,7 +91,7 @@ def resume(checkpoint: Mapping[str, Any], trainer: Trainer, experiment: Experime
 def continue_from_file(trainer: Trainer, experiment: Experiment) -> None:
     """``Global.checkpoints``, whose weights are already loaded: ours, or OpenOCR's from the end of an epoch."""
     assert experiment.pretrained is not None
-    checkpoint, settings = dict(experiment.pretrained.checkpoint), experiment.config["Global"]
+    checkpoint, settings = dict(experiment.pretrained.checkpoint), experiment.config.settings
     if "epoch" not in checkpoint:
         raise settings.error("the file holds only weights. Give it as Global.pretrained_model.", "checkpoints")
     if checkpoint.get("optimizer"):

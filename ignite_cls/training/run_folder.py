@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from ..config.schema import CONFIG_VERSION
-from ..config.section import Section
 from ..config.yaml_text import dump_yaml
 from ..errors import UserError, listed
 from ..handlers.core.errors import DataError
@@ -112,7 +111,7 @@ class RunFolder:
                 file.rename(aside / file.name)
             logger.info("The earlier run was moved to %s.", aside)
 
-    def begin(self, config: Section, is_resumed: bool) -> None:
+    def begin(self, config: dict[str, Any], is_resumed: bool) -> None:
         remove_partial_files(self.path)
         text = _CONFIG_HEADER + dump_yaml({"format_version": CONFIG_VERSION, **config})
         old_text = self._config_text()

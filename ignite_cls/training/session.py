@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..config.section import Section
+from ..config.schema import Config
 from ..config.yaml_text import dump_yaml
 from ..data.images import UnreadableImage, as_pil, decode
 from ..errors import Interrupted, UserError
@@ -25,6 +25,7 @@ from ..models.weights import read_checkpoint
 from ..runtime.launch import on_main
 from ..support.console import file_log
 from ..support.randomness import seed_host
+from ..tasks.catalogue import with_task_defaults
 from .resuming import accept_changes, check_data, continue_from_file, is_finished, resume
 from .run_folder import RunFolder
 from .trainer import Trainer, build_trainer
@@ -34,11 +35,11 @@ logger = logging.getLogger(__name__)
 _SAMPLE_IMAGES = 5
 
 
-def run_training(config: Section, fresh: bool = False, own: OwnParts | None = None) -> dict[str, Any]:
+def run_training(config: Config, fresh: bool = False, own: OwnParts | None = None) -> dict[str, Any]:
     """The run's summary."""
     # A restart by torchrun or SLURM repeats the command line, and must not move its own run aside.
     is_restart = any(int(os.environ.get(f"{launcher}_RESTART_COUNT", 0)) for launcher in ("TORCHELASTIC", "SLURM"))
-    folder = RunFolder(config["Global"]["output_dir"])
+    folder = RunFolder(config.settings.output_dir)
     with file_log() as log:
         try:
             on_main(folder.lock)
@@ -50,14 +51,13 @@ def run_training(config: Section, fresh: bool = False, own: OwnParts | None = No
             folder.unlock()
 
 
-def _run(config: Section, folder: RunFolder, fresh: bool, own: OwnParts | None, log: Any) -> dict[str, Any]:
-    if config["Eval"]["batch_norm"] != "stored":
-        raise config["Eval"].error(
-            "this is for the eval command; a saved model would not match its scores.", "batch_norm"
-        )
+def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, log: Any) -> dict[str, Any]:
+    config = with_task_defaults(config)
+    if config.eval.batch_norm != "stored":
+        raise config.eval.error("this is for the eval command; a saved model would not match its scores.", "batch_norm")
     checkpoint = None if fresh else on_main(folder.checkpoint)
     changes = accept_changes(checkpoint, config) if checkpoint else []
-    experiment = build_experiment(config, trains=True, resumed=checkpoint, own=own)
+    experiment = build_experiment(config, resumed=checkpoint, own=own)
     if checkpoint:
         check_data(checkpoint, experiment)
     trainer = build_trainer(experiment)
@@ -71,14 +71,14 @@ def _run(config: Section, folder: RunFolder, fresh: bool, own: OwnParts | None, 
         return _conclude(experiment, trainer, folder, any(change.key.startswith("Test.") for change in changes))
     if checkpoint:
         resume(checkpoint, trainer, experiment, changes)
-    elif config["Global"]["checkpoints"]:
+    elif config.settings.checkpoints:
         continue_from_file(trainer, experiment)
     is_resumed, checkpoint, experiment.pretrained = checkpoint is not None, None, None  # frees their tensors
 
     def begin() -> None:
         if fresh:
             folder.move_aside()
-        folder.begin(config, is_resumed)
+        folder.begin(experiment.task.stored_config(), is_resumed)
         log.open(folder.path / "train.log")
 
     on_main(begin)
@@ -125,14 +125,14 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retes
     if experiment.test and model_file and summary.get("finished") and (retests or "test" not in summary):
         best = on_main(lambda: read_checkpoint(model_file))
         experiment.model.load_state_dict(best["state_dict"])
-        experiment.task.adopt(best["evaluation"])
+        experiment.task.use_thresholds(best["evaluation"])
         with evaluation_mode(experiment.model):
             summary["test"] = trainer.scorer.score(experiment.model, experiment.test, "test")
         if rank() == 0:
             folder.write_json("summary.json", summary)
     if rank() == 0:
         if experiment.splits.training and not (folder.path / "net_info.json").exists():
-            folder.write_json("net_info.json", net_info(experiment.model, experiment.input_shape))
+            folder.write_json("net_info.json", net_info(experiment.model, experiment.pipelines.evaluation.input_shape))
         for name in ("last", "best", "ema", "best_ema", "test"):
             if summary.get(name):
                 logger.info("%-9s %s", f"{name}:", format_values(summary[name]))

@@ -18,14 +18,13 @@ from torch.optim import Optimizer
 
 from .. import handlers
 from ..config.components import construct, find, is_import_path
-from ..config.section import Section, to_plain
+from ..config.section import Section
 from ..config.shorthand import handler_sections
 from ..data.feeds import TrainingFeed
 from ..engines import create_trainer
 from ..errors import suggest
 from ..evaluation.scoring import Scorer
 from ..experiment.build import Experiment
-from ..handlers.core.best_score import Mode
 from ..handlers.core.collective import world_size
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
@@ -64,9 +63,8 @@ class Trainer:
 def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STAGES) -> Trainer:
     """Attach only the handlers of the given stages."""
     config, task, runtime, feed = experiment.config, experiment.task, experiment.runtime, experiment.training
-    assert feed is not None
-    settings, samples = config["Global"], experiment.splits.training_samples
-    if settings["use_sync_bn"] and world_size() > 1:
+    settings, samples = config.settings, experiment.splits.training_samples
+    if settings.use_sync_bn and world_size() > 1:
         if runtime.device.type == "cuda":
             experiment.model = nn.SyncBatchNorm.convert_sync_batchnorm(experiment.model)
         else:
@@ -80,24 +78,24 @@ def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STA
 
     def prepare(batch: Any) -> tuple[Any, Any]:
         inputs, targets = feed.prepare(batch, runtime.device)
-        return runtime.lay_out(inputs), targets
+        return runtime.in_memory_format(inputs), targets
 
     engine = create_trainer(
-        _wrapped(model, runtime.device, settings["compile"]),
+        _wrapped(model, runtime.device, settings.compile),
         optimizer,
         criterion,
         prepare,
         task.forward,
         runtime.device,
-        settings["seed"],
-        settings["accumulation_steps"],
+        settings.seed,
+        settings.accumulation_steps,
         amp_dtype,
         scaler,
     )
     states: dict[str, Stateful] = {"grad_scaler": scaler} if scaler else {}
     if isinstance(criterion, nn.Module) and criterion.state_dict():
         states["criterion"] = criterion
-    trainer = Trainer(engine, feed, settings["epoch_num"], optimizer, Scorer(task, runtime), {}, states, amp_dtype)
+    trainer = Trainer(engine, feed, settings.epoch_num, optimizer, Scorer(task, runtime), {}, states, amp_dtype)
     _attach_handlers(trainer, experiment, stages)
     return trainer
 
@@ -135,7 +133,7 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collectio
                 f"a handler needs attach(engine), and a stage among {', '.join(handlers.STAGES)}.", "name"
             )
         if hasattr(type(handler), "review"):
-            for problem in handler.review(trainer.total_steps, experiment.config["Global"]["accumulation_steps"]):
+            for problem in handler.review(trainer.total_steps, experiment.config.settings.accumulation_steps):
                 experiment.task.findings.warn(key, f"{section.locate()}: {problem}")
         if stage_of(handler) in stages:
             built[key] = handler
@@ -148,16 +146,11 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collectio
 
 def _check_metric_names(experiment: Experiment, sections: Collection[Section]) -> None:
     """Now, and not at the first evaluation. Imported code may add scores, so with any there is no telling."""
-    metric, indicators = experiment.config["Metric"], experiment.task.indicators
-    construct(_selection, metric, ignored=metric.keys() - {"main_indicator", "mode", "every_batches"})
+    metric, indicators = experiment.config["Metric"], experiment.task.score_names
     if not any(is_import_path(str(section.get("name"))) for section in (metric, *sections)):
         for section, key in [(metric, "main_indicator"), *((section, "metric") for section in sections)]:
             if key in section and section[key] not in indicators:
                 raise section.error(f"there is no score '{section[key]}'. {suggest(section[key], indicators)}", key)
-
-
-def _selection(main_indicator: str, mode: Mode | None = None, every_batches: int | None = None) -> None:
-    """The keys of ``Metric`` that are the same for both tasks."""
 
 
 def stage_of(handler: object) -> str:
@@ -167,14 +160,14 @@ def stage_of(handler: object) -> str:
 def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
     """What a handler can ask for by naming a parameter."""
     config, task, splits = experiment.config, experiment.task, experiment.splits
-    knows_preprocessing = splits.training or splits.evaluation or config["Eval"]["dataset"]
+    knows_preprocessing = splits.training or splits.evaluation or config.eval.dataset
     return {
         "model": experiment.model,
         "optimizer": trainer.optimizer,
         "schedule": _schedule(experiment, trainer),
         "device": experiment.runtime.device,
-        "output_dir": Path(config["Global"]["output_dir"]).expanduser(),
-        "config": to_plain(config),
+        "output_dir": Path(config.settings.output_dir).expanduser(),
+        "config": task.stored_config(),
         "labels": task.labels,
         "num_classes": task.num_outputs,
         "total_steps": trainer.total_steps,
@@ -182,12 +175,12 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
         "evaluator": trainer.scorer.evaluator,
         "evaluate": lambda module: trainer.scorer.score_sets(module, experiment.evaluation, validates=True),
         "score_batch": task.score_batch,
-        "metric": config["Metric"]["main_indicator"],
-        "mode": config["Metric"].get("mode"),
+        "metric": config.metric.main_indicator,
+        "mode": config.metric.mode,
         "budget": experiment.skip_budget,
         "to_save": trainer.states,
         "metadata": {
-            "config": to_plain(config),
+            "config": task.stored_config(),
             "task": task.describe(),
             "preprocessing": experiment.pipelines.evaluation.describe() if knows_preprocessing else None,
             "training_preprocessing": experiment.pipelines.training.describe(),

@@ -22,11 +22,11 @@ from ignite_cls.handlers import schedules
 from ignite_cls.models.recognition.recogniser import DECODERS, ENCODERS
 from ignite_cls.models.small_cnn import SmallCNN
 from ignite_cls.optim.muon import ConvMuon
-from ignite_cls.tasks.base import Prediction
 from ignite_cls.tasks.classification import loss as class_loss
 from ignite_cls.tasks.classification import scores as class_scores
 from ignite_cls.tasks.recognition import scores as text_scores
 from ignite_cls.tasks.recognition.losses import LOSSES
+from ignite_cls.tasks.results import Prediction
 
 PACKAGES = ("ignite_cls", "ignite_cls.handlers", "ignite_cls.models")
 REQUIRED = "required"
@@ -116,7 +116,8 @@ def config_keys():
     }
     keys = {f"{kind} {name}": keys_of(factory) for kind, known in components.items() for name, factory in known.items()}
     for section in (schema.Global, schema.Loader, schema.Train, schema.Eval):
-        keys[section.__name__] = [f"*{field.name}={field.default!r}" for field in dataclasses.fields(section)]
+        defaults = {key: None if dataclasses.is_dataclass(v) else v for key, v in vars(section()).items()}
+        keys[section.__name__] = [f"*{key}={value!r}" for key, value in defaults.items()]
     keys["Global"] += [f"*{key}=ignored" for key in schema.INERT_GLOBALS]
     return keys | {f"section {name}": [] for name in schema.SECTIONS}
 

@@ -18,7 +18,7 @@ from ignite_cls.handlers import LRSchedule, TextScores, schedules
 from ignite_cls.models import build_model
 from ignite_cls.optim.factory import build_optimizer
 from ignite_cls.support.findings import Findings
-from ignite_cls.tasks import task_for
+from ignite_cls.tasks.catalogue import task_for
 from ignite_cls.tasks.recognition.losses import ARLoss, CTCLoss
 
 from .vector_inputs import model_input, noise, sampled, vectors, weight
@@ -62,7 +62,7 @@ def label_task(case):
 def test_label_encoding():
     for case in vectors("labels")["encode"]:
         task = label_task(case)
-        targets = task.encoder()([case["text"]])
+        targets = task.label_encoder()([case["text"]])
         assert task.num_outputs == case["num_classes"], case
         assert targets["length"].item() == (case["length"] or 0), case
         assert case["label"] in (None, targets["label"][0].tolist()), case
@@ -73,7 +73,7 @@ def test_label_decoding():
         task = label_task(case)
         probabilities = torch.zeros(1, len(case["argmax"]), task.num_outputs)
         probabilities[0, range(len(case["argmax"])), case["argmax"]] = torch.tensor(case["max_prob"])
-        (reading,) = task.codec.decode(probabilities, for_ctc=case["op"].startswith("CTC"))
+        (reading,) = task.codec.decode(probabilities)
         assert (reading.prediction, reading.confidence) == (case["text"], pytest.approx(case["confidence"], abs=1e-6))
 
 

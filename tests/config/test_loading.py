@@ -96,4 +96,4 @@ def test_scalars_mean_what_they_look_like():
         True,
         "2024",
     )
-    assert config["Metric"] == {"a": "no", "b": "0123", "on": 1, "main_indicator": "acc"}
+    assert config["Metric"] == {"a": "no", "b": "0123", "on": 1}

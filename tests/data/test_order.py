@@ -36,7 +36,7 @@ def test_epochs_reshuffle_and_drop_last_drops():
 
 
 def epoch_names(config, epoch=0):
-    experiment = build_experiment(load_config(config), trains=True)
+    experiment = build_experiment(load_config(config))
     feed, steps = experiment.training, experiment.training.steps_per_epoch
     requests = feed.order.requests(epoch * steps, (epoch + 1) * steps)
     return [feed.maker.samples.name(sample) for request in requests for sample in request.ids]
@@ -76,7 +76,7 @@ def test_a_split_is_stratified_and_the_same_for_every_seed(classifier):
     held_out = []
     for seed in (1, 2):
         config = merged(classifier, Global={"seed": seed}) | {"Eval": {"split": 0.25}}
-        splits = build_experiment(load_config(config), trains=True).splits
+        splits = build_experiment(load_config(config)).splits
         held_out.append({source.name(row) for source, row in splits.evaluation["eval"].samples})
         assert Counter(splits.evaluation["eval"].samples.labels()) == dict.fromkeys("abc", 4)
         assert not held_out[-1] & {source.name(row) for source, row in splits.training.samples}

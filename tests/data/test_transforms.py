@@ -32,7 +32,7 @@ def test_batched_crops_and_flips_are_torchvisions_drawn_per_sample(mode):
 def test_small_images_are_enlarged_for_training_as_for_evaluation(classifier, options):
     dataset = classifier["Train"]["dataset"] | {"transforms": [{"Resize": options}]}
     config = merged(classifier, Architecture={"input_size": 40}, Train={"dataset": dataset})
-    pipelines = build_experiment(load_config(config), trains=True).pipelines
+    pipelines = build_experiment(load_config(config)).pipelines
     file, ids, seen = next(Path(dataset["data_dir"]).glob("*/*")), np.arange(1), []
     for pipeline in (pipelines.training, pipelines.evaluation):
         pixels = Pixels.stack([pipeline.load(file.read_bytes())])

@@ -8,14 +8,14 @@ from torch import nn
 
 from ignite_cls import Predictor, UserError
 from ignite_cls.models import build_model
-from ignite_cls.models.one_pixel_convolution import adopt_if_it_helps
+from ignite_cls.models.one_pixel_convolution import swap_in_if_it_helps
 
 
 @pytest.mark.parametrize("size, stride", [((1, 1), 1), ((2, 2), 2), ((1, 2), 2), ((2, 2), 1)])
 def test_the_one_pixel_shortcut_is_a_convolution(size, stride):
     layers, images = [nn.Conv2d(3, 4, 3, stride, 1).double()], torch.randn(5, 3, *size).double()
     layers.append(copy.deepcopy(layers[0]))
-    adopt_if_it_helps(layers[1], (images,))
+    swap_in_if_it_helps(layers[1], (images,))
     assert (type(layers[1]) is nn.Conv2d) == (size == (2, 2) and stride == 1)
     for layer in layers:
         layer(images).square().sum().backward()

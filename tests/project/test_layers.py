@@ -1,4 +1,5 @@
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -87,3 +88,47 @@ def test_the_handlers_folder_can_be_copied_elsewhere():
 def test_the_tests_need_nothing_from_the_benchmarks():
     for module, file in modules_in(Path(__file__).parents[1], "tests").items():
         assert not any(name.startswith("benchmarks") for name in imports_of(module, file.read_text())), file
+
+
+TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|Recogniser"
+# Where a word has another meaning, or where the task is guessed.
+MAY_SAY = {
+    TASK_WORDS: ("tasks", "models", "commands.init", "inspection.starter_config"),
+    "Encoder": ("tasks", "models", "config.loading"),  # the shape of an Architecture section
+    "text_resize|codec": ("tasks", "data"),
+}
+
+
+def words_of(source):
+    """Every name, attribute, part of an import and whole string."""
+    for node in ast.walk(ast.parse(source)):
+        for attribute in ("id", "attr", "name", "module"):
+            if isinstance(text := getattr(node, attribute, None), str):
+                yield from text.split(".")
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
+
+
+def task_questions(module, source):
+    place, words = module.removeprefix("ignite_cls."), set(words_of(source))
+    forbidden = [pattern for pattern, places in MAY_SAY.items() if not place.startswith(places)]
+    return sorted(word for word in words for pattern in forbidden if re.fullmatch(pattern, word))
+
+
+def test_nothing_outside_the_tasks_and_init_asks_which_task_it_has():
+    found = {module: task_questions(module, file.read_text()) for module, file in MODULES.items()}
+    assert {module: words for module, words in found.items() if words} == {}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from ..tasks.recognition.codec import CTCCodec",
+        "is_text = task.kind == 'recognition'",
+        "is_text = isinstance(model, models.Recogniser)",
+        "is_text = 'Encoder' in config['Architecture']",
+        "is_text = pipeline.text_resize is not None",
+    ],
+)
+def test_such_a_question_is_seen_in_any_form(line):
+    assert task_questions("ignite_cls.deployment.predictor", line)

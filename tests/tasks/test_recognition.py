@@ -7,7 +7,7 @@ import torch
 from ignite_cls import train
 from ignite_cls.config.loading import load_config
 from ignite_cls.support.findings import Findings
-from ignite_cls.tasks import task_for
+from ignite_cls.tasks.catalogue import task_for
 from tests.support.configs import merged, words_config
 from tests.support.openocr_configs import GUIDED, NECK, NRTR, RCTC, two33
 from tests.support.runs import records
@@ -89,6 +89,6 @@ def test_explicit_right_to_left_round_trips():
     Path("dict.txt").write_text("\n".join("اب12١٢"), encoding="utf-8")
     config = merged(words_config("unused"), Global={"character_dict_path": "dict.txt", "right_to_left": True})
     codec = task_for(load_config(config), Findings()).codec
-    indices = codec.encode("ا12ب١٢", for_ctc=True)
+    indices = codec.encode("ا12ب١٢")
     assert indices == [5, 6, 2, 3, 4, 1]
-    assert codec.decode(torch.eye(7)[indices][None], for_ctc=True)[0].prediction == "ا12ب١٢"
+    assert codec.decode(torch.eye(7)[indices][None])[0].prediction == "ا12ب١٢"

@@ -53,8 +53,12 @@ class Source(ABC):
         """Learnt without reading the image, and 0 if that is impossible. Raises ``UnreadableImage`` if it is absent."""
         return 0
 
+    def recorded_size(self, row: int) -> tuple[int, int] | None:
+        """The width and height, if the source has them apart from the image."""
+        return None
+
     def size(self, row: int) -> tuple[int, int]:
-        return stored_size(self.read(row))
+        return self.recorded_size(row) or stored_size(self.read(row))
 
     def epoch_share(self, count: int) -> int:
         return round(count * self.ratio)

@@ -91,11 +91,11 @@ class Database(Source):
                 raise MissingImage(f"its {'image' if image is None else 'label'} key is missing")
             return len(image)
 
-    def size(self, row: int) -> tuple[int, int]:
+    def recorded_size(self, row: int) -> tuple[int, int] | None:
         width, _, height = (self._field("wh", row) or b"").partition(b"_")
         if width.isdigit() and height.isdigit() and int(height):
             return int(width), int(height)
-        return super().size(row)
+        return None
 
     def epoch_share(self, count: int) -> int:
         return math.floor(count * self.ratio)

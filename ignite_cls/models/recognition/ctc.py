@@ -62,6 +62,7 @@ class SVTRNeck(nn.Module):
 
 
 class CTCDecoder(nn.Module):
+    label_codec = "CTC"
     ignored_options = ("return_feats",)
 
     def __init__(
@@ -87,6 +88,7 @@ class CTCDecoder(nn.Module):
 class RCTCDecoder(nn.Module):
     """Attends along each row of a map, then pools each column by attention."""
 
+    label_codec = "CTC"
     ignored_options = ("return_feats",)
 
     def __init__(self, in_channels: int, out_channels: int) -> None:

@@ -79,6 +79,7 @@ class _Sinusoids(nn.Module):
 class NRTRDecoder(nn.Module):
     """Given targets, returns the teacher-forced logits. Without, decodes greedily and returns probabilities."""
 
+    label_codec = "AR"
     needs_targets = True
     ignored_options = ("beam_size",)
 

@@ -26,6 +26,10 @@ def _decode(decoder: nn.Module, features: Tensor, targets: Targets | None) -> An
 class GTCDecoder(nn.Module):
     """A CTC head that, with ``infer_gtc``, is guided in training by an attention head on the same encoder."""
 
+    @staticmethod
+    def label_codec(options: Section) -> str:
+        return "GTC" if options.get("infer_gtc") else "CTC"
+
     def __init__(
         self,
         in_channels: int,

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,77 +10,51 @@ import torch
 from torch import Tensor, nn
 
 from ...config.components import construct, find
+from ...config.schema import Config
 from ...config.section import Section
 from ...data.pipeline import Pipeline
 from ...data.readers.class_list import class_name, read_class_list
 from ...data.samples import Samples
-from ...data.screening import Judge, Rejection, malformed
-from ...data.sources.base import Source
+from ...data.screening import LabelCheck
 from ...errors import listed, suggest
 from ...handlers.metrics.exact_metric import logits_and_targets
 from ...support.findings import Findings
-from ..base import Criterion, Plan, Prediction, Task
+from ..base import Criterion, Task
+from ..results import Analysis, Prediction, SampleResult
+from .ensemble import AveragingEnsemble
+from .labels import ClassIndex, ClassTally
 from .loss import CrossEntropyLoss, WithAuxiliaryHeads, main_logits
-from .plan import plan_classification
 from .scores import DETECTION_SCORES, SCORES, ClassificationScores, ScoreOptions, decide
 
 _MOST_INDEXED_CLASSES = 100_000
 
 
-class ClassIndex:
-    """Finds a label's class by its name or, failing that, by its number."""
-
-    def __init__(self, names: Sequence[str], first_index: int) -> None:
-        self._by_name = {name: index for index, name in enumerate(names)}
-        # Where names are numbers themselves, an unknown one must not pass for an index.
-        numbered = range(0 if any(name.isdigit() for name in names) else len(names))
-        self._by_number = {str(index + first_index): index for index in numbered}
-
-    def get(self, label: str) -> int | None:
-        if label in self._by_name:
-            return self._by_name[label]
-        name = class_name(label)
-        return self._by_name.get(name, self._by_number.get(name.removesuffix(".0")))
-
-    def __call__(self, labels: Sequence[str]) -> Tensor:
-        return torch.tensor([self.get(label) for label in labels])
-
-
-@dataclass
-class ClassTally:
-    index: ClassIndex
-    counts: Counter[int] = field(default_factory=Counter)
-    unknown: dict[str, str] = field(default_factory=dict)
-
-    def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
-        found = self.index.get(label)
-        if found is not None:
-            self.counts[found] += 1
-        elif not label.strip():
-            return malformed("its label is empty")
-        elif class_name(label) not in self.unknown:
-            self.unknown[class_name(label)] = source.where(row)
-        return None
-
-
 class Classification(Task):
     kind = "classification"
     is_stratified = True
+    ensemble = AveragingEnsemble
 
-    def __init__(self, config: Section, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(config, findings)
-        self.options: ScoreOptions = self._metric_options(ScoreOptions, ["ClsMetric"])
-        self.indicators = SCORES + (DETECTION_SCORES if self.options.positive_class is not None else ())
+        self.options: ScoreOptions = self.metric_options(ScoreOptions, ["ClsMetric"])
+        self.score_names = SCORES + (DETECTION_SCORES if self.options.positive_class is not None else ())
         self.threshold: float | None = None
-        self.class_counts: dict[str, dict[str, int]] = {}
-        self.labels, self._first_index = [], 0
+        self._first_index = 0
         if config["PostProcess"]:
             raise config.error("a classifier has no post-processing. Remove the section.", "PostProcess")
         if stored:
             self.set_labels(stored["labels"], stored["first_index"])
-        elif path := config["Global"]["class_list_path"]:
-            class_list = read_class_list(path, config["Global"]["encoding"])
+        elif path := config.settings.class_list_path:
+            class_list = read_class_list(path, config.settings.encoding)
             self.set_labels(class_list.names, class_list.first_index)
+
+    @classmethod
+    def fill_defaults(cls, draft: Section) -> None:
+        if not draft["Architecture"].get("name"):
+            other = "" if draft["Global"]["task"] else ", or an 'Encoder' for a recogniser"
+            raise draft.error(f"needs a 'name' for a classifier, such as small_cnn{other}.", "Architecture")
+        super().fill_defaults(draft)
+        draft["Loss"].setdefault("name", "CrossEntropyLoss")
 
     def set_labels(self, names: Sequence[str], first_index: int = 0) -> None:
         self.labels, self._first_index = list(names), first_index
@@ -104,6 +76,10 @@ class Classification(Task):
     def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "labels": self.labels, "first_index": self._first_index}
 
+    @classmethod
+    def describe_classes(cls, names: Sequence[str]) -> dict[str, Any]:
+        return {"kind": cls.kind, "labels": list(names), "first_index": 0}
+
     def learn_labels(self, samples: Samples) -> None:
         if self.labels:
             return
@@ -121,7 +97,7 @@ class Classification(Task):
         titles = listed(source.title for source in sources)
         if len(names) < 2:
             found = f"only the class '{names[0]}'" if names else "no labelled images"
-            raise self.config["Train" if self.config["Train"]["dataset"] else "Eval"].error(
+            raise (self.config.train if self.config.train.dataset else self.config.eval).error(
                 f"{titles} holds {found}, and a classifier needs two classes. "
                 "A folder needs one subfolder of images for each class.",
                 "dataset",
@@ -134,34 +110,15 @@ class Classification(Task):
         self.set_labels(names)
 
     def read_labels(self, path: str, checkpoint: Mapping[str, Any]) -> list[str]:
-        return read_class_list(path, self.config["Global"]["encoding"]).names
+        return read_class_list(path, self.config.settings.encoding).names
 
-    def plan(self, model: nn.Module, samples: Samples | None, for_testing_only: bool) -> Plan:
-        return plan_classification(self.config, model, samples, for_testing_only, self.findings)
-
-    def judge(self, model: nn.Module | None, pipeline: Pipeline, is_training: bool) -> Judge:
-        return ClassTally(self._index)
-
-    def review(self, name: str, judge: Judge, is_training: bool) -> None:
-        assert isinstance(judge, ClassTally)
-        self.class_counts[name] = {label: judge.counts[index] for index, label in enumerate(self.labels)}
-        for label, where in list(judge.unknown.items())[:5]:
-            hint = suggest(label, self.labels)
-            self.findings.error(
-                "unknown_class",
-                f"{where}: {name} has the class '{label}', which the model does not have. {hint} "
-                "Rename or remove it, or list every class in the file that Global.class_list_path names.",
-            )
-        absent = [label for label, count in self.class_counts[name].items() if not count]
-        if absent and judge.counts:
-            effect = "The model cannot learn them" if is_training else "No score says anything about them"
-            message = f"{name} has no sample of {len(absent)} of the {len(self.labels)} classes: {listed(absent)}."
-            self.findings.warn("absent_class", f"{message} {effect}; add samples if they matter.")
+    def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
+        return ClassTally(self, self._index)
 
     def class_of_each(self, samples: Samples) -> np.ndarray:
         return np.fromiter(map(self._index.get, samples.labels()), np.int32, len(samples))
 
-    def encoder(self) -> Callable[[Sequence[str]], Tensor]:
+    def label_encoder(self) -> Callable[[Sequence[str]], Tensor]:
         return self._index
 
     def criterion(self, samples: Samples | None) -> Criterion:
@@ -182,7 +139,7 @@ class Classification(Task):
     def metric(self, is_validation: bool) -> ClassificationScores:
         return ClassificationScores(self.labels, self.options, self.threshold, chooses_threshold=is_validation)
 
-    def adopt(self, scores: Mapping[str, Any] | None) -> None:
+    def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:
         self.threshold = (scores or {}).get("threshold_log_odds")
 
     def score_batch(self, output: Mapping[str, Any]) -> dict[str, float]:
@@ -193,15 +150,17 @@ class Classification(Task):
         logits, _ = logits_and_targets(outputs, np.zeros(len(outputs)))
         probabilities = torch.from_numpy(logits).double().softmax(dim=1)
         ranked = probabilities.argsort(dim=1, descending=True, stable=True)[:, :top_k].tolist()
+        chosen = decide(logits, self.positive, self.threshold)
         return [
-            Prediction(
-                self.labels[chosen], float(row[chosen]), top_k=tuple((self.labels[k], float(row[k])) for k in top)
-            )
-            for chosen, row, top in zip(
-                decide(logits, self.positive, self.threshold), probabilities.numpy(), ranked, strict=True
-            )
+            Prediction(self.labels[best], float(row[best]), top_k=tuple((self.labels[k], float(row[k])) for k in top))
+            for best, row, top in zip(chosen, probabilities.numpy(), ranked, strict=True)
         ]
 
     def truth(self, label: str) -> str:
         index = self._index.get(label)
         return label if index is None else self.labels[index]
+
+    def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
+        from .analysis import ClassAnalysis  # matplotlib and scikit-learn are slow to import
+
+        return ClassAnalysis(samples, self.labels, self.options.positive_class)

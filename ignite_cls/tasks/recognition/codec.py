@@ -1,19 +1,24 @@
-"""Between text and class indices."""
+"""Between text and class indices. A codec also knows how to run a model whose decoder declares it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..base import Prediction
+from ...config.section import Section
+from ...models.recognition.recogniser import Recogniser
+from ..results import Prediction
+from .losses import ARLoss, CTCLoss, GTCLoss, Targets, Term, ctc_targets
 
-Scheme = Literal["CTC", "AR", "GTC"]
+Outputs = Mapping[str, Tensor]
+"""``probabilities``, [batch, positions, classes], and whatever else the codec's loss or guide needs."""
 
 _LEFT_TO_RIGHT_RUN = re.compile(r"[a-zA-Z0-9 :*./%+-]+|.", re.DOTALL)
 _RUN_WITH_ARABIC_DIGITS = re.compile(r"[a-zA-Z0-9\u0660-\u0669 :*./%+-]+|.", re.DOTALL)
@@ -25,8 +30,8 @@ def reverse_text(text: str, with_arabic_digits: bool) -> str:
 
 
 @dataclass
-class TextCodec:
-    """Index 0 is CTC's blank or the end token; the labels follow; then the start and padding tokens of ``AR``.
+class TextCodec(ABC):
+    """Index 0 is CTC's blank or the end token, and the labels follow.
 
     Args:
         lower_case: Lower-case a label before encoding it.
@@ -35,8 +40,15 @@ class TextCodec:
         exact_reversal: Reverse readings as labels are reversed. OpenOCR's two rules differ on Arabic-Indic digits.
     """
 
+    scheme: ClassVar[str]
+    """The name in model files, and the start of OpenOCR's names for the label op, the post-processor and the loss."""
+    loss: ClassVar[type[nn.Module]]
+    """What evaluation reports. It has ``terms``."""
+    special_outputs: ClassVar[int] = 1
+    has_frames: ClassVar[bool] = False
+    """True if the model reads column by column, so that the image's width limits a label's length."""
+
     labels: list[str]
-    scheme: Scheme
     max_length: int
     lower_case: bool = False
     reverse_labels: bool = False
@@ -46,56 +58,104 @@ class TextCodec:
     def __post_init__(self) -> None:
         self.index_of = {label: index for index, label in enumerate(self.labels, 1) if len(label) == 1}
         self.characters = frozenset(self.index_of)
-        self.start, self.padding = len(self.labels) + 1, len(self.labels) + 2
+        self.guide: TextCodec | None = None
+
+    def describe(self) -> dict[str, Any]:
+        return {"scheme": self.scheme} | {key: value for key, value in asdict(self).items() if key != "labels"}
 
     def known_part(self, text: str) -> str:
         """The text without the characters that the dictionary lacks."""
         text = text.lower() if self.lower_case else text
         return text if self.characters.issuperset(text) else "".join(filter(self.characters.__contains__, text))
 
-    def encode(self, text: str, for_ctc: bool) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         """Empty if the text cannot be encoded."""
-        known = self.known_part(reverse_text(text, True) if for_ctc and self.reverse_labels else text)
+        known = self.known_part(text)
         return [self.index_of[character] for character in known] if len(known) <= self.max_length else []
 
-    def reference(self, text: str, for_ctc: bool) -> str:
+    def text_of(self, indices: Sequence[int]) -> str:
+        return "".join(self.labels[index - 1] for index in indices)
+
+    def reference(self, text: str) -> str:
         """What a perfect model would read: the encoded label decoded again, or the raw one if it has no encoding."""
-        return self.text_of(self.encode(text, for_ctc), for_ctc) or text
+        return self.text_of(self.encode(text)) or text
 
-    def text_of(self, indices: Sequence[int], for_ctc: bool) -> str:
-        text = "".join(self.labels[index - 1] for index in indices)
-        return reverse_text(text, self.exact_reversal) if for_ctc and self.reverse_readings else text
-
+    @abstractmethod
     def __call__(self, texts: Sequence[str]) -> dict[str, Tensor]:
         """The targets of a batch. A label that cannot be encoded has length 0."""
-        if self.scheme != "GTC":
-            return self._targets(texts, for_ctc=self.scheme == "CTC")
-        return self._targets(texts, False) | {f"ctc_{key}": value for key, value in self._targets(texts, True).items()}
 
-    def _targets(self, texts: Sequence[str], for_ctc: bool) -> dict[str, Tensor]:
-        encoded = [self.encode(text, for_ctc) for text in texts]
-        rows = np.full((len(texts), self.max_length + (0 if for_ctc else 2)), 0 if for_ctc else self.padding)
-        for row, indices in zip(rows, encoded, strict=True):
-            tokens = indices if for_ctc else [self.start, *indices, 0]
-            row[: len(tokens)] = tokens
-        return {"label": torch.from_numpy(rows), "length": torch.tensor([len(indices) for indices in encoded])}
-
-    def decode(self, probabilities: Tensor, for_ctc: bool) -> list[Prediction]:
+    @abstractmethod
+    def decode(self, probabilities: Tensor) -> list[Prediction]:
         """Greedily, from [batch, positions, classes]."""
-        peaks, best = (values.cpu().numpy() for values in probabilities.float().max(dim=-1))
-        if for_ctc:
-            is_kept = (best != 0) & (np.diff(best, axis=1, prepend=0) != 0)
-        else:
-            is_kept = (np.cumsum(best == 0, axis=1) == 0) & (best < self.start)
+
+    @abstractmethod
+    def decode_step(self, logits: Any, targets: Targets) -> tuple[list[Prediction], list[str]]:
+        """The readings and the references of a training step."""
+
+    def forward(self, model: nn.Module, inputs: Tensor, targets: Targets) -> Any:
+        """What the training loss takes."""
+        return model(inputs, targets)
+
+    def infer(self, model: nn.Module, inputs: Tensor, targets: Targets | None) -> Outputs:
+        return {"probabilities": model(inputs)}
+
+    @abstractmethod
+    def loss_terms(self, loss: Any, outputs: Outputs, targets: Targets) -> list[Term]:
+        """Of an evaluation batch. ``loss`` is an instance of the codec's own."""
+
+    def stepwise_decoder(self, decoder: Section) -> Section | None:
+        """The options of the part of the decoder that writes a character at a time, if it has one."""
+        return None
+
+    def _characters(self, indices: np.ndarray, confidences: np.ndarray) -> list[tuple[str, float]]:
+        return [(self.labels[index - 1], p) for index, p in zip(indices.tolist(), confidences.tolist(), strict=True)]
+
+
+def _peaks(probabilities: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    confidences, indices = probabilities.float().max(dim=-1)
+    return indices.cpu().numpy(), confidences.cpu().numpy()
+
+
+def _reading(characters: Sequence[tuple[str, float]], confidence: float | None) -> Prediction:
+    return Prediction("".join(entry for entry, _ in characters), confidence, characters=tuple(characters))
+
+
+def _padded(rows: Sequence[Sequence[int]], width: int, padding: int) -> Tensor:
+    table = np.full((len(rows), width), padding)
+    for line, row in zip(table, rows, strict=True):
+        line[: len(row)] = row
+    return torch.from_numpy(table)
+
+
+def _log(probabilities: Tensor) -> Tensor:
+    return probabilities.clamp(min=torch.finfo(torch.float32).tiny).log()
+
+
+class CTCCodec(TextCodec):
+    """A distribution for each frame, from which repeats and blanks are dropped."""
+
+    scheme = "CTC"
+    loss: ClassVar[type[nn.Module]] = CTCLoss
+    has_frames = True
+
+    def encode(self, text: str) -> list[int]:
+        return super().encode(reverse_text(text, True) if self.reverse_labels else text)
+
+    def text_of(self, indices: Sequence[int]) -> str:
+        text = super().text_of(indices)
+        return reverse_text(text, self.exact_reversal) if self.reverse_readings else text
+
+    def __call__(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        encoded = [self.encode(text) for text in texts]
+        return {"label": _padded(encoded, self.max_length, 0), "length": torch.tensor([len(row) for row in encoded])}
+
+    def decode(self, probabilities: Tensor) -> list[Prediction]:
         readings = []
-        for indices, confidences, kept in zip(best, peaks, is_kept, strict=True):
-            entries = [self.labels[index - 1] for index in indices[kept].tolist()]
-            characters = list(zip(entries, confidences[kept].tolist(), strict=True))
-            confidence = float(confidences[kept].mean()) if entries else (0.0 if for_ctc else None)
-            if for_ctc and self.reverse_readings:
-                characters = self._reversed(characters)
-            text = "".join(entry for entry, _ in characters)
-            readings.append(Prediction(text, confidence, characters=tuple(characters)))
+        for indices, confidences in zip(*_peaks(probabilities), strict=True):
+            kept = (indices != 0) & (np.diff(indices, prepend=0) != 0)
+            characters = self._characters(indices[kept], confidences[kept])
+            confidence = float(confidences[kept].mean()) if characters else 0.0
+            readings.append(_reading(self._reversed(characters) if self.reverse_readings else characters, confidence))
         return readings
 
     def _reversed(self, entries: list[tuple[str, float]]) -> list[tuple[str, float]]:
@@ -103,3 +163,92 @@ class TextCodec:
         pattern = _RUN_WITH_ARABIC_DIGITS if self.exact_reversal else _LEFT_TO_RIGHT_RUN
         runs = list(pattern.finditer("".join(character for character, _ in characters)))
         return [character for run in reversed(runs) for character in characters[run.start() : run.end()]]
+
+    def decode_step(self, logits: Any, targets: Targets) -> tuple[list[Prediction], list[str]]:
+        own = ctc_targets(targets)
+        rows = zip(own["label"].tolist(), own["length"].tolist(), strict=True)
+        references = [self.text_of(row[:length]) for row, length in rows]
+        return self.decode(logits["ctc"] if isinstance(logits, Mapping) else logits), references
+
+    def forward(self, model: nn.Module, inputs: Tensor, targets: Targets) -> Any:
+        return model(inputs)
+
+    def loss_terms(self, loss: Any, outputs: Outputs, targets: Targets) -> list[Term]:
+        return loss.terms(_log(outputs["probabilities"]), targets)
+
+
+class AttentionCodec(TextCodec):
+    """One character at a time, up to an end token. The start and padding tokens follow the labels."""
+
+    scheme = "AR"
+    loss = ARLoss
+    special_outputs = 3
+
+    def __call__(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        start, padding = len(self.labels) + 1, len(self.labels) + 2
+        encoded = [self.encode(text) for text in texts]
+        tokens = _padded([[start, *row, 0] for row in encoded], self.max_length + 2, padding)
+        return {"label": tokens, "length": torch.tensor([len(row) for row in encoded])}
+
+    def decode(self, probabilities: Tensor) -> list[Prediction]:
+        readings = []
+        for indices, confidences in zip(*_peaks(probabilities), strict=True):
+            kept = (np.cumsum(indices == 0) == 0) & (indices <= len(self.labels))
+            characters = self._characters(indices[kept], confidences[kept])
+            readings.append(_reading(characters, float(confidences[kept].mean()) if characters else None))
+        return readings
+
+    def decode_step(self, logits: Any, targets: Targets) -> tuple[list[Prediction], list[str]]:
+        rows = zip(targets["label"][:, 1:].tolist(), targets["length"].tolist(), strict=True)
+        return self.decode(logits), [self.text_of(row[:length]) for row, length in rows]
+
+    def infer(self, model: nn.Module, inputs: Tensor, targets: Targets | None) -> Outputs:
+        if targets is None or not isinstance(model, Recogniser):
+            return super().infer(model, inputs, targets)
+        features = model.encoder(inputs)
+        return {"probabilities": model.decoder(features, None), "teacher_forced": model.decoder(features, targets)}
+
+    def loss_terms(self, loss: Any, outputs: Outputs, targets: Targets) -> list[Term]:
+        return loss.terms(outputs["teacher_forced"], targets) if "teacher_forced" in outputs else []
+
+    def stepwise_decoder(self, decoder: Section) -> Section | None:
+        return decoder
+
+
+class GuidedCodec(CTCCodec):
+    """CTC, with the targets of an attention head that guides it in training."""
+
+    scheme = "GTC"
+    loss = GTCLoss
+    guide: AttentionCodec
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.guide = AttentionCodec(self.labels, self.max_length, self.lower_case)
+
+    def __call__(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        return self.guide(texts) | {f"ctc_{key}": value for key, value in super().__call__(texts).items()}
+
+    def forward(self, model: nn.Module, inputs: Tensor, targets: Targets) -> Any:
+        return model(inputs, targets)
+
+    def infer(self, model: nn.Module, inputs: Tensor, targets: Targets | None) -> Outputs:
+        if not isinstance(model, Recogniser):  # an exported model has lost its guide
+            return super().infer(model, inputs, targets)
+        features = model.encoder(inputs)
+        heads = model.decoder(features, None)
+        outputs = {"probabilities": heads["ctc"], "guide": heads["gtc"]}
+        if targets is not None:
+            outputs["teacher_forced"] = getattr(model.decoder, "gtc_decoder", model.decoder)(features, targets)
+        return outputs
+
+    def loss_terms(self, loss: Any, outputs: Outputs, targets: Targets) -> list[Term]:
+        if "teacher_forced" not in outputs:
+            return super().loss_terms(CTCLoss(), outputs, ctc_targets(targets))
+        return loss.terms({"ctc": _log(outputs["probabilities"]), "gtc": outputs["teacher_forced"]}, targets)
+
+    def stepwise_decoder(self, decoder: Section) -> Section | None:
+        return decoder.get("gtc_decoder")
+
+
+CODECS = {codec.scheme: codec for codec in (CTCCodec, AttentionCodec, GuidedCodec)}

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ...config.schema import Config, Train
 from ...config.section import Section
 from ...data.sources.catalogue import MULTI_SIZE, RATIO_OPTIONS
 from ...data.transforms.catalogue import DECODERS, TEXT_RESIZES, Operation, build_operation
 from ...data.transforms.text_resize import RatioResize, Size
 from ...support.findings import Findings
-from ..base import Plan
 from ..planning import (
+    Plan,
     completed,
     default_decoder,
+    first_position,
     listed_operations,
     named,
     operation,
@@ -23,17 +25,17 @@ from ..planning import (
 NearestSize = Callable[[int, int], Size]
 
 
-def plan_recognition(config: Section, nearest_size: NearestSize, for_testing_only: bool, findings: Findings) -> Plan:
+def plan_recognition(config: Config, nearest_size: NearestSize, for_testing_only: bool, findings: Findings) -> Plan:
     normalize = operation("Normalize", mean=[0.5], std=[0.5])
     default = operation("RecTVResize", image_shape=list(nearest_size(32, 128)), padding=False)
-    training = _with_resize(listed_operations(config["Train"]) or [], config["Train"], default, nearest_size, findings)
+    training = _with_resize(listed_operations(config.train) or [], config.train, default, nearest_size, findings)
     training = completed(training, default_decoder(config["Architecture"]), normalize)
     resize_name, resize_options = named(training, TEXT_RESIZES)[0]
     inherited = (resize_name, resize_options.without("jitter"))
-    listed = listed_operations(config["Eval"])
+    listed = listed_operations(config.eval)
     if listed is None:
         listed = [entry for entry in without_augmentation(training, findings) if entry[0] not in TEXT_RESIZES]
-    evaluation = _with_resize(listed, config["Eval"], inherited, nearest_size, findings)
+    evaluation = _with_resize(listed, config.eval, inherited, nearest_size, findings)
     evaluation = completed(evaluation, training[0], named(training, ["Normalize"])[0])
     if not for_testing_only:
         warn_of_colour_order(training, evaluation, findings)
@@ -41,10 +43,10 @@ def plan_recognition(config: Section, nearest_size: NearestSize, for_testing_onl
 
 
 def _with_resize(
-    listed: list[Operation], split: Section, default: Operation, nearest_size: NearestSize, findings: Findings
+    listed: list[Operation], split: Train, default: Operation, nearest_size: NearestSize, findings: Findings
 ) -> list[Operation]:
     if not named(listed, [*TEXT_RESIZES, "Resize"]):
-        end = next((index for index, (name, _) in enumerate(listed) if name == "Normalize"), len(listed))
+        end = first_position(listed, ["Normalize"])
         listed = [*listed[:end], _ratio_resize(split, listed) or default, *listed[end:]]
     fitted = []
     for name, options in listed:
@@ -54,10 +56,10 @@ def _with_resize(
     return fitted
 
 
-def _ratio_resize(split: Section, listed: list[Operation]) -> Operation | None:
-    dataset = split["dataset"] or Section()
+def _ratio_resize(split: Train, listed: list[Operation]) -> Operation | None:
+    dataset = split.dataset or Section()
     is_multi_size = dataset.get("name") in MULTI_SIZE
-    if not is_multi_size and (split["sampler"] or {}).get("name") != "RatioSampler":
+    if not is_multi_size and (split.sampler or Section()).get("name") != "RatioSampler":
         return None
     options = dataset.without(*(key for key in dataset if key not in RATIO_OPTIONS or not is_multi_size))
     options.setdefault("padding", is_multi_size)
@@ -65,8 +67,8 @@ def _ratio_resize(split: Section, listed: list[Operation]) -> Operation | None:
     options["interpolation"] = MULTI_SIZE.get(dataset.get("name", ""), "bilinear" if on_arrays else "bicubic")
     if dataset.get("name") == "RatioDataSet":
         options["base_h"] = 32
-    options.update({key: split["loader"][key] for key in ("min_ratio", "max_ratio")})
-    if split.path == "Train":
+    options.update(min_ratio=split.loader.min_ratio, max_ratio=split.loader.max_ratio)
+    if split.section.path == "Train":
         options["jitter"] = True
     return "RatioResize", options
 

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections import Counter
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -13,7 +14,7 @@ from torch import nn
 from ...config.section import Section
 from ...data.images import UnreadableImage
 from ...data.pipeline import Pipeline
-from ...data.screening import Rejection
+from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
 from ...data.transforms.text_resize import RecTVResize, Size
 from ...errors import listed
@@ -21,16 +22,21 @@ from ...handlers.evaluation import evaluation_mode
 from ...support.findings import Findings
 from .codec import TextCodec
 
+_LITTLE_COVERAGE = 0.5
+
 
 def frames_needed(text: str) -> int:
     """CTC needs a frame for each character, and a blank between equal neighbours."""
     return len(text) + sum(map(operator.eq, text, text[1:]))
 
 
-class LabelJudge:
+class TextCheck(LabelCheck):
     """Also counts the characters that it sees. With no model, it does not look at frames."""
 
-    def __init__(self, codec: TextCodec, model: nn.Module | None, pipeline: Pipeline) -> None:
+    def __init__(
+        self, codec: TextCodec, model: nn.Module | None, pipeline: Pipeline, metric: Section, findings: Findings
+    ) -> None:
+        self._metric, self._findings = metric, findings
         self._codec, self._model, self._pipeline = codec, model, pipeline
         self._frames = functools.cache(self._count_frames)
         assert pipeline.text_resize is not None
@@ -91,7 +97,8 @@ class LabelJudge:
         with evaluation_mode(self._model), torch.no_grad():
             return int(head(self._model.get_submodule("encoder")(image)).shape[1])  # type: ignore[operator]
 
-    def report(self, name: str, metric: Section, findings: Findings) -> None:
+    def report(self, title: str, is_training: bool) -> None:
+        metric, findings = self._metric, self._findings
         if self.unknown:
             counts = listed((f"{character!r} x{count:,}" for character, count in self.unknown.most_common()), 12)
             other_case = sum(n for c, n in self.unknown.items() if c.swapcase() in self._codec.characters)
@@ -102,7 +109,7 @@ class LabelJudge:
                 fix = "For spaces, set Global.use_space_char: true, with a dictionary file."
             findings.warn(
                 "unknown_characters",
-                f"{name}: {self.altered_labels:,} of {self.labels:,} labels hold characters outside the dictionary, "
+                f"{title}: {self.altered_labels:,} of {self.labels:,} labels hold characters outside the dictionary, "
                 f"which are dropped from them: {counts}. {fix}\n  {self.first_unknown}",
             )
         if metric.get("is_filter") and self.non_latin_labels > 0.05 * self.labels:
@@ -110,4 +117,13 @@ class LabelJudge:
                 "is_filter",
                 f"{metric.locate('is_filter')}: it erases the labels' non-Latin letters before they are compared, so "
                 "acc counts wrong readings as right. Set it to false.",
+            )
+
+    def report_forgetting(self, old_labels: Sequence[str]) -> None:
+        covered = len(self.seen.intersection(old_labels))
+        if covered < _LITTLE_COVERAGE * len(set(old_labels)):
+            self._findings.warn(
+                "little_coverage",
+                f"The new data covers only {covered} of the old dictionary's {len(set(old_labels))} characters, so "
+                "the model may forget the rest. Mix in old data with a MixedDataSet, and watch it under Eval.sets.",
             )

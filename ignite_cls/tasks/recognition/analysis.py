@@ -9,19 +9,20 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from ..evaluation.sample_results import SampleResult
-from ..pages.charts import bar_chart
-from ..pages.intervals import Interval, bootstrap
-from ..pages.page import Chart, Table
+from ...pages.charts import bar_chart
+from ...pages.intervals import Interval, bootstrap
+from ...pages.page import Chart, Table
+from ..results import Analysis, SampleResult
 
 _LONGEST_SHOWN, _CONFUSIONS_LISTED = 14, 50
 
 
-class TextAnalysis:
+class TextAnalysis(Analysis):
     """``compared`` holds each sample's truth and reading as ``acc`` compares them."""
 
     def __init__(self, samples: Sequence[SampleResult], compared: Sequence[tuple[str, str]]) -> None:
         self._samples, self._compared = samples, compared
+        self.is_right = [truth == reading for truth, reading in compared]
 
     def intervals(self) -> dict[str, Interval]:
         edits, lengths = np.array(

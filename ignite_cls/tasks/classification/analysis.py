@@ -10,19 +10,20 @@ import numpy as np
 import torch
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from ..evaluation.sample_results import SampleResult
-from ..handlers.metrics.auroc import class_aurocs
-from ..handlers.metrics.class_scores import Decisions
-from ..pages.charts import Line, line_chart, matrix_chart
-from ..pages.intervals import Interval, bootstrap
-from ..pages.page import Chart, Table
+from ...handlers.metrics.auroc import class_aurocs
+from ...handlers.metrics.class_scores import Decisions
+from ...pages.charts import Line, line_chart, matrix_chart
+from ...pages.intervals import Interval, bootstrap
+from ...pages.page import Chart, Table
+from ..results import Analysis, SampleResult
 
 _CLASSES_IN_MATRIX, _CLASSES_IN_CURVES, _PAIRS_LISTED = 20, 5, 50
 _MOST_LOGITS_RESAMPLED = 1_000_000
 
 
-class ClassAnalysis:
+class ClassAnalysis(Analysis):
     def __init__(self, samples: Sequence[SampleResult], labels: Sequence[str], positive: str | None) -> None:
+        super().__init__(samples)
         index = {label: position for position, label in enumerate(labels)}
         self._labels, self._positive = labels, index.get(positive or "")
         self._logits = np.stack([sample.logits for sample in samples if sample.logits is not None])

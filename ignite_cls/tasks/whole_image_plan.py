@@ -1,4 +1,4 @@
-"""Fill in a classifier's transforms from what the config lists, the data and the model."""
+"""Fill in the transforms of a model that looks at a whole image, from what the config lists, the data and the model."""
 
 from __future__ import annotations
 
@@ -9,18 +9,20 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from ...config.components import construct
-from ...config.section import Section
-from ...data.samples import Samples
-from ...data.transforms.catalogue import DECODERS, Operation
-from ...data.transforms.photo import height_and_width
-from ...handlers.evaluation import evaluation_mode
-from ...models.classifiers import InputDefaults, input_defaults
-from ...support.findings import Findings
-from ..base import Plan
-from ..planning import (
+from ..config.components import construct
+from ..config.schema import Config
+from ..config.section import Section
+from ..data.samples import Samples
+from ..data.transforms.catalogue import DECODERS, Operation
+from ..data.transforms.photo import height_and_width
+from ..handlers.evaluation import evaluation_mode
+from ..models.classifiers import InputDefaults, input_defaults
+from ..support.findings import Findings
+from .planning import (
+    Plan,
     completed,
     default_decoder,
+    first_position,
     listed_operations,
     named,
     operation,
@@ -41,41 +43,38 @@ class _Sizing:
             raise ValueError("input_size must be a positive number, or [height, width]")
 
 
-def plan_classification(
-    config: Section, model: nn.Module, samples: Samples | None, for_testing_only: bool, findings: Findings
+def plan_whole_images(
+    config: Config, model: nn.Module, samples: Samples | None, for_testing_only: bool, findings: Findings
 ) -> Plan:
     architecture = config["Architecture"]
     defaults = input_defaults(architecture, model, for_testing_only)
     small_size = samples.common_small_size() if samples else None
     given = construct(_Sizing, architecture, ignored=[key for key in architecture if key != "input_size"]).input_size
-    is_pretrained = architecture.get("pretrained") or config["Global"]["pretrained_model"]
+    is_pretrained = architecture.get("pretrained") or config.settings.pretrained_model
     brings_its_size = is_pretrained and architecture["name"].startswith(("timm:", "torchvision:"))
     if given is None and small_size and not brings_its_size and _takes(model, architecture, small_size):
         given = small_size
     size = list(height_and_width(given or defaults.size))
     # Small pictures are framed tightly, so they are scaled whole; photographs are cropped.
-    fitting = (
-        [operation("Resize", size=size, interpolation=defaults.interpolation)] if small_size else _crop(size, defaults)
-    )
+    scaling = [operation("Resize", size=size, interpolation=defaults.interpolation)]
+    fitting = scaling if small_size else _crop(size, defaults)
     augmenting = [operation("RandomResizedCrop", size=size, scale=[0.35, 1.0]), operation("RandomHorizontalFlip")]
     normalize = operation("Normalize", mean=list(defaults.mean), std=list(defaults.std))
 
     def sized(listed: list[Operation]) -> list[Operation]:
+        listed = [(name, options.copy()) for name, options in listed]
         for _, options in named(listed, _SIZING):
             if options.get("size") is None:
                 options.put("size", size)
         start = len(named(listed[:1], DECODERS))
         if not named(listed, _SIZING):
-            end = next(
-                (index for index, (name, _) in enumerate(listed) if name in ("Normalize", "AlternatingFlip")),
-                len(listed),
-            )
+            end = first_position(listed, ("Normalize", "AlternatingFlip"))
             return [*listed[:end], *fitting, *listed[end:]]
         if small_size and not named(listed, _SCALING):  # so that prediction takes pictures of other sizes too
             return [*listed[:start], operation("Resize", size=list(small_size)), *listed[start:]]
         return listed
 
-    listed_training, listed_evaluation = listed_operations(config["Train"]), listed_operations(config["Eval"])
+    listed_training, listed_evaluation = listed_operations(config.train), listed_operations(config.eval)
     if listed_training is None:
         listed_training = [] if small_size else augmenting
     training = completed(sized(listed_training), default_decoder(architecture), normalize)

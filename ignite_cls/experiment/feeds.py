@@ -1,0 +1,161 @@
+"""From a split's samples to the batches that an engine takes."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from ..config.components import construct, find
+from ..config.schema import Loader
+from ..data.batches import BatchMaker
+from ..data.caches import DiskCache
+from ..data.feeds import EvaluationSamples, TrainingSamples
+from ..data.order import Bucket, Quota, TrainingOrder, evaluation_requests, source_quotas
+from ..data.pipeline import Pipeline
+from ..data.samplers import SAMPLERS, PlainSampler, Population, RatioSampler, WeightedSampler, aspect_buckets
+from ..data.screening import LabelCheck, report_losses, screen
+from ..errors import listed
+from ..runtime.device import Runtime, cores_per_rank
+from ..tasks.base import Task
+from .splits import Split
+
+logger = logging.getLogger(__name__)
+
+_MOST_PATHS_COMPARED = 1_000_000
+
+
+@dataclass
+class _TrainingOptions:
+    samples_per_epoch: int | None = None
+    cache_dir: str | None = None
+    cache_size: int = 256
+
+
+@dataclass
+class FeedBuilder:
+    """Screen every split first, so that what is wrong with any of them is told together. Then make their feeds."""
+
+    task: Task
+    model: nn.Module
+    runtime: Runtime
+    digests: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By split: what tells a resumed run whether its data is the same."""
+    _skipped: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def screen(
+        self, split: Split, pipeline: Pipeline, is_training: bool, began_without: list[int] | None = None
+    ) -> LabelCheck:
+        """Leaves the split with the samples that will be used, and notes what is wrong with the others."""
+        check = self.task.label_check(self.model, pipeline)
+        screened = screen(split.samples, check, is_training, began_without)
+        max_lost_share = self.task.config.settings.max_lost_share
+        report_losses(split.title, screened, split.dataset, max_lost_share, is_training, self.task.findings)
+        check.report(split.title, is_training)
+        split.samples, self._skipped[split.title] = screened.samples, screened.skipped
+        self.digests[split.title] = {
+            "samples": len(split.samples),
+            "labels": screened.label_digest,
+            "without_image": screened.without_image if is_training else [],
+            "images": screened.file_digest + split.samples.content_digest(),
+        }
+        return check
+
+    def warn_of_shared_files(self, training: Split, others: Sequence[Split]) -> None:
+        """The same path in training and evaluation. Copies under other names take ``check`` to find."""
+        for split in others:
+            is_too_large = max(len(split.samples), len(training.samples)) > _MOST_PATHS_COMPARED
+            if split.dataset is training.dataset or is_too_large:
+                continue
+            names = {os.path.normpath(s.name(row)) for s, row in split.samples if not s.is_generated}
+            candidates = (s.name(row) for s, row in training.samples if not s.is_generated)
+            if shared := [name for name in candidates if os.path.normpath(name) in names]:
+                self.task.findings.warn(
+                    "leak",
+                    f"{len(shared):,} images are in both Train and {split.title}, which flatters the scores: "
+                    f"{listed(shared, 3)}. Keep each in one of them.",
+                )
+
+    def training_feed(self, split: Split, pipeline: Pipeline, ranks: int) -> TrainingSamples:
+        """``ranks`` is the process count that the total batch size is planned for."""
+        loader, keys = split.settings.loader, _TrainingOptions.__annotations__
+        options = construct(_TrainingOptions, split.dataset, ignored=split.dataset.keys() - keys)
+        maker = BatchMaker.of(split.samples, pipeline, self.task.label_encoder(), for_training=True)
+        if options.cache_dir and maker.can_use_disk_cache:
+            decoding = {"decoding": str(pipeline.describe()["transforms"][0])}
+            maker.disk = construct(
+                DiskCache, split.dataset, decoding, split.dataset.keys() - {"cache_dir", "cache_size"}
+            )
+        quotas = source_quotas(split.samples, options.samples_per_epoch)
+        if not quotas:
+            raise split.dataset.error("ratio_list leaves no sample for an epoch. Raise it.")
+        sampler = self._sampler(split)
+        last_batch = sampler.last_batch or ("drop" if loader.drop_last else "keep")
+        buckets = self._buckets(sampler, split, pipeline, quotas, ranks)
+        shuffles = bool(sampler.last_batch) or loader.shuffle
+        order = TrainingOrder(buckets, self.task.config.settings.seed, shuffles, last_batch)
+        if not order.steps_per_epoch:
+            raise loader.error(
+                f"the {sum(bucket.count for bucket in buckets)} usable samples do not fill one batch of "
+                f"{buckets[0].batch_size}, and drop_last drops an incomplete one. "
+                "Set drop_last: false, or lower batch_size_per_card.",
+                "drop_last",
+            )
+        return TrainingSamples(maker, *self._loading(loader, maker), order)
+
+    def evaluation_feed(self, split: Split, pipeline: Pipeline) -> EvaluationSamples:
+        loader = split.settings.loader
+        if loader.drop_last:
+            logger.info("%s: drop_last has no effect on evaluation, which counts every sample.", split.title)
+        maker = BatchMaker.of(split.samples, pipeline, self.task.label_encoder(), for_training=False)
+        sampler = self._sampler(split)
+        if not isinstance(sampler, RatioSampler):
+            sampler = PlainSampler()
+        everything = [Quota(np.arange(len(split.samples)), len(split.samples))]
+        requests = evaluation_requests(self._buckets(sampler, split, pipeline, everything, ranks=1))
+        return EvaluationSamples(maker, *self._loading(loader, maker), requests, self._skipped[split.title])
+
+    def _sampler(self, split: Split) -> PlainSampler:
+        section = split.settings.sampler
+        if not section:
+            return PlainSampler()
+        sampler = construct(find(section, SAMPLERS, "sampler"), section)
+        if isinstance(sampler, PlainSampler):
+            return sampler
+        if not hasattr(sampler, "weights"):
+            raise section.error(
+                "a sampler of your own needs a method weights(labels), giving a number a sample.", "name"
+            )
+        return WeightedSampler(sampler.weights(list(split.samples.labels())))
+
+    def _buckets(
+        self, sampler: PlainSampler, split: Split, pipeline: Pipeline, quotas: list[Quota], ranks: int
+    ) -> list[Bucket]:
+        def classes() -> np.ndarray:
+            found = self.task.class_of_each(split.samples)
+            if found is None:
+                raise split.settings.error(f"BalancedSampler needs classes, and {self.task.kind} has none.", "sampler")
+            return found
+
+        try:
+            aspects = aspect_buckets(split.samples, pipeline)
+        except ValueError as error:
+            raise split.dataset.error(str(error)) from None
+        batch_size = split.settings.loader.batch_size_per_card
+        if isinstance(sampler, RatioSampler):
+            batch_size = sampler.first_bs
+        return sampler.buckets(Population(quotas, batch_size, ranks, classes, aspects))
+
+    def _loading(self, loader: Loader, maker: BatchMaker) -> tuple[int, bool]:
+        """The number of workers, and whether to pin memory."""
+        on_gpu, workers = self.runtime.device.type == "cuda", loader.num_workers
+        if workers is None:
+            # On a CPU a worker takes a core from the model, which pays only when there are many.
+            spare = cores_per_rank() - 1 if on_gpu else cores_per_rank() // 8
+            workers = 0 if maker.memory and not maker.pipeline.sample_operations else min(8, spare)
+        return workers, on_gpu and loader.pin_memory is not False

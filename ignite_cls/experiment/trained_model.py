@@ -1,0 +1,61 @@
+"""A model that is ready to be scored or used, and how to make one from a config that names its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from ..config.schema import Config
+from ..data.pipeline import Pipeline
+from ..models.pretrained import pretrained_source
+from ..runtime.device import Runtime
+from ..support.findings import Findings
+from ..tasks.base import Task
+from ..tasks.catalogue import task_for
+from .model import fresh_model, load_pretrained, misfit_of_labels, place_model, plan_pipelines
+from .splits import no_dataset, read_splits
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """A model on its device, with its task and its preprocessing, and no data."""
+
+    task: Task
+    runtime: Runtime
+    model: nn.Module
+    pipeline: Pipeline
+    scores: dict[str, Any] | None = None
+    """The evaluation that was stored with these weights."""
+
+    @classmethod
+    def placed(cls, task: Task, model: nn.Module, pipeline: Pipeline, scores: dict[str, Any] | None) -> TrainedModel:
+        """In evaluation mode, and deciding as its stored evaluation did."""
+        runtime = Runtime.start(task.config.settings)
+        place_model(model, task, runtime, pipeline)
+        task.use_thresholds(scores)
+        return cls(task, runtime, model.eval(), pipeline, scores)
+
+    @property
+    def config(self) -> Config:
+        return self.task.config
+
+
+def model_from_config(config: Config) -> TrainedModel:
+    """The weights keep their own labels. Data is read only where nothing else names them."""
+    pretrained = pretrained_source(config["Architecture"], config["Global"])
+    stored = pretrained.checkpoint if pretrained else {}
+    task, samples = task_for(config, Findings(), stored.get("task")), None
+    if not task.labels:
+        samples = read_splits(task.config, task).first_samples
+        if samples is None:
+            raise no_dataset(config.eval)
+        task.learn_labels(samples)
+    model = fresh_model(task)
+    if pretrained:
+        loaded, _ = load_pretrained(model, pretrained, task)
+        if loaded.fresh:
+            raise misfit_of_labels(pretrained, loaded, task)
+    pipelines = plan_pipelines(task, model, samples, pretrained, for_testing_only=True)
+    return TrainedModel.placed(task, model, pipelines.evaluation, stored.get("evaluation"))

@@ -1,0 +1,66 @@
+"""What a decoder declares: its codec in ``label_codec``, and optionally its loss in ``default_loss``.
+
+Each is a name or, for a decoder whose options decide, a function of those. A codec may also be given as its class.
+"""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from ...config.components import construct, find, is_import_path
+from ...config.schema import LABEL_KEYS, Config, operations_of
+from ...config.section import Section
+from ...data.transforms.catalogue import LABEL_OPERATIONS
+from ...models.recognition.recogniser import DECODERS
+from .codec import CODECS, CTCCodec, TextCodec
+
+_POST_PROCESSES = {f"{scheme}LabelDecode": codec for scheme, codec in CODECS.items()}
+
+
+def _declared(config: Section, attribute: str) -> Any:
+    section = config["Architecture"]["Decoder"]
+    value = getattr(find(section, DECODERS, "decoder"), attribute, None)
+    return value(section) if inspect.isroutine(value) else value
+
+
+def declared_codec(config: Section) -> type[TextCodec]:
+    """For a decoder that declares none, the post-processor's name tells, or else it is CTC."""
+    declared = _declared(config, "label_codec")
+    if declared is None:
+        return _POST_PROCESSES.get(config["PostProcess"].get("name"), CTCCodec)
+    if isinstance(declared, str):
+        return find(config["Architecture"]["Decoder"], CODECS, "codec", name=declared)
+    return declared
+
+
+def declared_loss(config: Section) -> str:
+    return _declared(config, "default_loss") or f"{declared_codec(config).scheme}Loss"
+
+
+def label_operations(config: Config) -> list[tuple[str, Section]]:
+    datasets = (config.train.dataset, config.eval.dataset)
+    return [entry for dataset in datasets for entry in operations_of(dataset) if entry[0] in LABEL_OPERATIONS]
+
+
+def check_components(config: Config, codec: type[TextCodec]) -> None:
+    """Raise if the config names another codec's post-processor, loss or label op."""
+    post_process, decoder = config["PostProcess"], config["Architecture"]["Decoder"]["name"]
+    if not is_import_path(str(post_process["name"])):
+        find(post_process, _POST_PROCESSES | {f"{codec.scheme}LabelDecode": codec}, "post-processor")
+        construct(_post_process_options, post_process, ignored=("name", *LABEL_KEYS))
+    fitting = {
+        other + role: codec.scheme + role
+        for other in CODECS.keys() - {codec.scheme}
+        for role in ("LabelDecode", "LabelEncode", "Loss")
+    }
+    named = [(str(section["name"]), section) for section in (post_process, config["Loss"])]
+    for name, section in named + label_operations(config):
+        if name in fitting and name != declared_loss(config):
+            raise section.error(f"{name} does not go with this {decoder}. Use {fitting[name]}, or leave it out.")
+
+
+def _post_process_options(
+    gtc_label_decode: Section | None = None, only_gtc: bool = False, with_ratio: bool = False
+) -> None:
+    """The keys that OpenOCR's post-processors take besides the dictionary's. None has an effect."""
