@@ -3,8 +3,9 @@
 from .checkpoint import ModelCheckpoint
 from .core.errors import DataError, TrainingError
 from .core.events import STAGES, StepEvents, before_forward, before_update, on_evaluation, on_step_end
+from .core.loss_terms import ForwardPass, add_loss_term, with_loss_terms
 from .core.moved_modules import alias_moved_modules
-from .core.run_state import veto_update
+from .core.run_state import log_value, publish_average, veto_update
 from .core.stopping import request_stop
 from .early_stopping import EarlyStopping
 from .ema import ModelEMA
@@ -38,6 +39,7 @@ __all__ = [
     "EarlyStopping",
     "EqualErrorRate",
     "Evaluation",
+    "ForwardPass",
     "Freeze",
     "GradientClip",
     "LRSchedule",
@@ -59,12 +61,16 @@ __all__ = [
     "TopKAccuracy",
     "TrainingError",
     "TrainingMetric",
+    "add_loss_term",
     "before_forward",
     "before_update",
+    "log_value",
     "on_evaluation",
     "on_step_end",
+    "publish_average",
     "request_stop",
     "veto_update",
+    "with_loss_terms",
 ]
 
 alias_moved_modules(__name__)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from .core.collective import bare_module
 from .core.events import total_steps
-from .core.run_state import run_state, step_losses
+from .core.run_state import check_average_name, log_value, publish_average, run_state, step_losses
 
 
 class ModelEMA:
@@ -28,6 +28,7 @@ class ModelEMA:
         gate_window: Take that mean over the latest so many losses only.
         start_step: The window opens once this many steps are done. Its first step copies the weights.
         last_share: Instead, open the window for this last share of the run's steps.
+        save_as: Its name in logs and files. By default ``ema``, then ``ema2`` and so on for more on one engine.
 
     Example:
         >>> model = torch.nn.Linear(1, 1)
@@ -51,6 +52,7 @@ class ModelEMA:
         gate_window: int | None = None,
         start_step: int = 0,
         last_share: float | None = None,
+        save_as: str | None = None,
     ) -> None:
         if decay is not None and not 0 <= decay <= 1:
             raise ValueError(f"decay must be between 0 and 1, or None for an arithmetic mean, not {decay}")
@@ -58,6 +60,9 @@ class ModelEMA:
             raise ValueError(f"gate_window must be at least 1, not {gate_window}")
         if start_step < 0 or (last_share is not None and (start_step or not 0 < last_share <= 1)):
             raise ValueError("give either a start_step of 0 or more, or a last_share above 0 and at most 1")
+        if save_as is not None:
+            check_average_name(save_as)
+        self.save_as = save_as
         self.decay, self.warmup, self.loss_gate = decay, warmup, loss_gate
         self.start_step, self.last_share = start_step, last_share
         self._model = bare_module(model)
@@ -109,15 +114,18 @@ class ModelEMA:
         return []
 
     def attach(self, engine: Engine) -> None:
+        taken = run_state(engine).average_names
+        if self.save_as in taken:
+            raise ValueError(f"another average is already saved as '{self.save_as}'")
+        usual_names = ("ema", *(f"ema{number}" for number in range(2, len(taken) + 2)))
+        self._name = self.save_as or next(name for name in usual_names if name not in taken)
+        taken.add(self._name)
         engine.add_event_handler(Events.STARTED, self._publish)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
-        run_state(engine).gauges.append(lambda: {"ema_share": self.share} if self._offered else {})
+        log_value(engine, f"{self._name}_share", lambda: self.share if self._offered else None)
 
     def _publish(self, engine: Engine) -> None:
-        if self._joined:
-            run_state(engine).averages["ema"] = self.module
-        else:
-            run_state(engine).averages.pop("ema", None)
+        publish_average(engine, self._name, self.module if self._joined else None)
 
     def _after_step(self, engine: Engine) -> None:
         run = run_state(engine)

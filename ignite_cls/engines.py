@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 
 from .handlers.core.collective import rank
 from .handlers.core.events import StepEvents, total_steps
+from .handlers.core.loss_terms import ForwardPass, with_loss_terms
 from .handlers.core.run_state import run_state
 from .handlers.core.stopping import agree_on_stops
 from .support.randomness import derive_seed, seed_all
@@ -32,6 +33,7 @@ def create_trainer(
     accumulation_steps: int = 1,
     amp_dtype: torch.dtype | None = None,
     scaler: GradScaler | None = None,
+    sample_ids: Callable[[Any], Tensor | None] = lambda batch: None,
 ) -> Engine:
     """An engine whose output is ``{"loss", "y_pred", "y"}`` and any other entries of a dict loss."""
 
@@ -39,8 +41,10 @@ def create_trainer(
         state: Any = engine.state
         run = run_state(engine)
         window_start = (state.iteration - 1) // accumulation_steps * accumulation_steps
-        window = min(accumulation_steps, (total_steps(engine) or state.iteration + accumulation_steps) - window_start)
-        run.mid_accumulation, run.skip_update = state.iteration < window_start + window, False
+        last_step = total_steps(engine) or state.iteration + accumulation_steps
+        window = min(accumulation_steps, last_step - window_start)
+        run.mid_accumulation = state.iteration < window_start + window
+        run.skip_update = False
         if not model.training:
             model.train()
 
@@ -50,8 +54,8 @@ def create_trainer(
         with getattr(model, "no_sync", nullcontext)() if run.mid_accumulation else nullcontext():
             with torch.autocast(device.type, amp_dtype, enabled=amp_dtype is not None):
                 outputs = forward(model, inputs, targets)
-            losses = criterion(outputs, targets)
-            losses = losses if isinstance(losses, Mapping) else {"loss": losses}
+            forward_pass = ForwardPass(inputs, targets, outputs, sample_ids(batch))
+            losses = with_loss_terms(engine, criterion(outputs, targets), forward_pass)
             loss = losses["loss"] / window if window > 1 else losses["loss"]
             (scaler.scale(loss) if scaler else loss).backward()
         output = state.output = {**_detached(losses), "y_pred": _detached(outputs), "y": targets}

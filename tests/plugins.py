@@ -1,5 +1,6 @@
 """A user's own components, named by import path in the tests."""
 
+import copy
 import os
 import signal
 import time
@@ -10,7 +11,7 @@ from ignite.engine import Events
 from PIL import ImageOps
 from torch import nn
 
-from ignite_cls.handlers import before_update, veto_update
+from ignite_cls.handlers import add_loss_term, before_update, log_value, publish_average, veto_update
 from ignite_cls.handlers.core.collective import rank
 
 
@@ -82,6 +83,25 @@ class VetoAll:
 
     def attach(self, engine):
         before_update(engine, self.optimizer, veto_update)
+
+
+class FolderCheck:
+    """Logs the share of each batch whose sample ids lead to files of their class, and publishes the first weights."""
+
+    stage = "prepare"
+
+    def __init__(self, model, labels, sample_name):
+        self.start, self.labels, self.sample_name = copy.deepcopy(model), labels, sample_name
+
+    def attach(self, engine):
+        def term(forward):
+            folders = [self.sample_name(sample).split("/")[-2] for sample in forward.sample_ids.tolist()]
+            matches = [self.labels[target] == folder for target, folder in zip(forward.targets, folders, strict=True)]
+            log_value(engine, "matching", np.mean(matches))
+            return 0 * forward.outputs.sum()
+
+        add_loss_term(engine, "nothing", term)
+        publish_average(engine, "start", self.start)
 
 
 class Mishap:

@@ -13,7 +13,7 @@ from torch import Tensor
 from .collective import rank
 from .events import EvaluationEvents, at_epoch_end, on_evaluation, on_step_end
 from .plain_values import plain
-from .run_state import EvaluationResult, run_state, step_losses
+from .run_state import EvaluationResult, logged_values, step_losses
 
 
 class RecordLogger:
@@ -25,6 +25,8 @@ class RecordLogger:
     """
 
     stage = "log"
+    is_detachable = True
+    changeable_options: tuple[str, ...] = ("every", "window")
 
     def __init__(self, every: int = 50, window: int = 20) -> None:
         if every < 1 or window < 1:
@@ -60,9 +62,7 @@ class RecordLogger:
             return
         self._logged_step = step
         values: dict[str, Any] = {name: _median(losses) for name, losses in self._floats().items()}
-        for gauge in run_state(engine).gauges:
-            values.update(gauge())
-        self.write(engine, "train", plain(values))
+        self.write(engine, "train", plain(values | logged_values(engine)))
 
     def _log_evaluation(self, engine: Engine, result: EvaluationResult) -> None:
         self._log_training(engine)  # a step's training values come before its scores

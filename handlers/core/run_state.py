@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
@@ -14,6 +15,10 @@ from torch import Tensor, nn
 from .collective import mean_of_ranks
 
 Scores = dict[str, Any]
+
+# An average's name becomes part of file names, a split of the logs and a key of the summary.
+_AVERAGE_NAME = re.compile(r"(?!best_)[^\W\d][\w-]*(?<!_sets)")
+_RESERVED_NAMES = "model train eval test last best sets seconds epoch global_step finished format_version".split()
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,15 @@ class RunState:
     evaluation: EvaluationResult | None = None
     averages: dict[str, nn.Module] = field(default_factory=dict)
     """Models to evaluate and save beside the live one."""
+    average_names: set[str] = field(default_factory=set)
+    """Those that are taken, also by averages that have yet to start."""
     best: dict[str, Scores] = field(default_factory=dict)
     gauges: list[Callable[[], Mapping[str, float]]] = field(default_factory=list)
     """Values to log with the loss. They are called only when a line is logged, so they may wait for the device."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """Set through ``log_value``."""
+    loss_terms: dict[str, Callable[[Any], Tensor]] = field(default_factory=dict)
+    collects_loss_terms: bool = False
     losses: tuple[object, int, dict[str, Tensor]] = (None, -1, {})
 
 
@@ -68,6 +79,42 @@ def veto_update(engine: Engine, condition: bool | Tensor = True) -> None:
     """Skip the coming optimizer update. A boolean tensor stays on the device where the optimizer allows."""
     run = run_state(engine)
     run.skip_update = condition | run.skip_update
+
+
+def log_value(engine: Engine, name: str, value: float | Tensor | Callable[[], float | Tensor | None]) -> None:
+    """Have the loggers write the value beside the loss, until it is replaced.
+
+    A tensor is read, and a function called, only when a line is logged. If that gives None, it is left out.
+
+    Example:
+        >>> trainer = Engine(lambda engine, batch: log_value(engine, "size", len(batch)))
+        >>> _ = trainer.run([[7, 8]])
+        >>> logged_values(trainer)
+        {'size': 2}
+    """
+    run_state(engine).values[name] = value
+
+
+def logged_values(engine: Engine) -> dict[str, Any]:
+    """What handlers want logged with the loss, as it is now."""
+    run = run_state(engine)
+    values = {name: value for gauge in run.gauges for name, value in gauge().items()}
+    published = {name: value() if callable(value) else value for name, value in run.values.items()}
+    return values | {name: value for name, value in published.items() if value is not None}
+
+
+def publish_average(engine: Engine, name: str, module: nn.Module | None) -> None:
+    """Have the module evaluated and saved beside the live model, as ``best_NAME.pth``. None withdraws it."""
+    check_average_name(name)
+    if module is None:
+        run_state(engine).averages.pop(name, None)
+    else:
+        run_state(engine).averages[name] = module
+
+
+def check_average_name(name: str) -> None:
+    if name in _RESERVED_NAMES or not _AVERAGE_NAME.fullmatch(name):
+        raise ValueError(f"an average cannot be called '{name}'; choose a plain word of its own, such as slow_ema")
 
 
 def step_losses(engine: Engine) -> dict[str, Tensor]:

@@ -30,6 +30,8 @@ class TrainingFeed(Protocol):
 
     def prepare(self, batch: Any, device: torch.device) -> tuple[Any, Any]: ...
 
+    def sample_ids(self, batch: Any) -> Tensor | None: ...
+
 
 class EvaluationFeed(Protocol):
     @property
@@ -73,6 +75,9 @@ class TrainingSamples(_SampleFeed):
     def batches(self, first_step: int, last_step: int) -> Generator[Batch, None, None]:
         requests = self.order.requests(first_step, last_step, rank(), world_size())
         return load_batches(self.maker.for_training, requests, self.workers, self.pin_memory)
+
+    def sample_ids(self, batch: Batch) -> Tensor:
+        return torch.from_numpy(batch["request"].ids.astype("int64"))
 
 
 @dataclass
@@ -123,6 +128,9 @@ class _OwnBatches:
 class OwnTrainingBatches(_OwnBatches):
     steps_per_epoch: int
     seed: int
+
+    def sample_ids(self, batch: Any) -> None:
+        return None
 
     def batches(self, first_step: int, last_step: int) -> Generator[Any, None, None]:
         """Each epoch starts from its own seed. A resume has to read, and drop, the epoch's earlier batches."""

@@ -32,7 +32,8 @@ def training_curves(runs: Mapping[str, Sequence[Mapping[str, Any]]]) -> list[Cha
         for (run, split), series in points.items():
             model, _, set_name = split.partition("/")
             is_average = model not in ("train", "eval")
-            label = " ".join(filter(None, (run if len(runs) > 1 else "", set_name, "average" if is_average else "")))
+            average = "average" if model == "ema" else model if is_average else ""
+            label = " ".join(filter(None, (run if len(runs) > 1 else "", set_name, average)))
             colour = colours.setdefault((run, set_name), len(colours))
             steps, values = zip(*series, strict=True)
             lines.append(Line(label or "model", steps, values, colour, "--" if is_average else "-"))

@@ -133,7 +133,8 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retes
     if rank() == 0:
         if experiment.splits.training and not (folder.path / "net_info.json").exists():
             folder.write_json("net_info.json", net_info(experiment.model, experiment.pipelines.evaluation.input_shape))
-        for name in ("last", "best", "ema", "best_ema", "test"):
+        averages = [name.removeprefix("best_") for name in summary if name.startswith("best_")]
+        for name in ("last", "best", *(key for average in averages for key in (average, f"best_{average}")), "test"):
             if summary.get(name):
                 logger.info("%-9s %s", f"{name}:", format_values(summary[name]))
         logger.info("Files are in %s", folder.path)

@@ -91,6 +91,7 @@ def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STA
         settings.accumulation_steps,
         amp_dtype,
         scaler,
+        feed.sample_ids,
     )
     states: dict[str, Stateful] = {"grad_scaler": scaler} if scaler else {}
     if isinstance(criterion, nn.Module) and criterion.state_dict():
@@ -117,17 +118,19 @@ def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
 
 
 def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collection[str]) -> None:
-    provided, sections = (
-        _provided(trainer, experiment),
-        handler_sections(experiment.config, bool(experiment.evaluation)),
-    )
+    sections = handler_sections(experiment.config, bool(experiment.evaluation))
+    factories = {key: handler_class(section) for key, section in sections.items()}
+    provided = _provided(trainer, experiment)
     _check_metric_names(experiment, sections.values())
-    known = {name: getattr(handlers, name) for name in handlers.__all__}
+    has_several_averages = [stage_of(factory) for factory in factories.values()].count("average") > 1
     built = {}
     for key, section in sections.items():
-        factory = find(section, {name: kind for name, kind in known.items() if hasattr(kind, "stage")}, "handler")
+        factory = factories[key]
         watches_another = section.get("metric", provided["metric"]) != provided["metric"]
-        handler = construct(factory, section, provided | {"mode": None} if watches_another else provided)
+        offered = provided | ({"mode": None} if watches_another else {})
+        if has_several_averages:
+            offered["save_as"] = key
+        handler = construct(factory, section, offered)
         if not hasattr(type(handler), "attach") or stage_of(handler) not in handlers.STAGES:
             raise section.error(
                 f"a handler needs attach(engine), and a stage among {', '.join(handlers.STAGES)}.", "name"
@@ -153,8 +156,14 @@ def _check_metric_names(experiment: Experiment, sections: Collection[Section]) -
                 raise section.error(f"there is no score '{section[key]}'. {suggest(section[key], indicators)}", key)
 
 
+def handler_class(section: Section) -> Any:
+    known = {name: kind for name in handlers.__all__ if hasattr(kind := getattr(handlers, name), "stage")}
+    return find(section, known, "handler")
+
+
 def stage_of(handler: object) -> str:
-    return getattr(type(handler), "stage", "log")
+    """Of a handler or of its class."""
+    return getattr(handler if inspect.isclass(handler) else type(handler), "stage", "log")
 
 
 def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
@@ -169,6 +178,7 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
         "output_dir": Path(config.settings.output_dir).expanduser(),
         "config": task.stored_config(),
         "labels": task.labels,
+        "sample_name": splits.training.samples.name if splits.training else None,
         "num_classes": task.num_outputs,
         "total_steps": trainer.total_steps,
         "steps_per_epoch": trainer.feed.steps_per_epoch,

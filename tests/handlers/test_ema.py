@@ -7,6 +7,7 @@ from ignite.engine import Engine
 from torch import nn
 
 from ignite_cls import handlers
+from ignite_cls.handlers.core.run_state import run_state
 
 
 @pytest.mark.parametrize("decay, warmup", [(None, True), (0.9, True), (0.9, False)])
@@ -47,3 +48,20 @@ def test_ema_keeps_masks_half_precision_and_constant_losses():
     for _ in range(50):
         ema.update(0.1)
     assert (ema.module.weight.dtype, ema.module.mask.tolist(), ema.share) == (torch.float32, [0, -math.inf], 1)
+
+
+def test_two_averages_on_one_engine_keep_their_own_names():
+    model, engine = nn.Linear(1, 1), Engine(lambda engine, loss: loss)
+    averages = [handlers.ModelEMA(model), handlers.ModelEMA(model, 0.5), handlers.ModelEMA(model, save_as="mean")]
+    for average in averages:
+        average.attach(engine)
+    engine.run([1.0])
+    assert run_state(engine).averages == dict(zip(("ema", "ema2", "mean"), (a.module for a in averages), strict=True))
+    with pytest.raises(ValueError, match="already saved as 'mean'"):
+        handlers.ModelEMA(model, save_as="mean").attach(engine)
+
+
+@pytest.mark.parametrize("name", ["model", "best", "../x", "", "best_ema"])
+def test_a_name_that_would_clash_or_leave_the_folder_is_refused(name):
+    with pytest.raises(ValueError, match="cannot be called"):
+        handlers.ModelEMA(nn.Linear(1, 1), save_as=name)

@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import pytest
 import torch
 from torch import nn
 
 from ignite_cls import Predictor, UserError, train
-from tests.support.configs import merged
+from tests.support.configs import merged, with_mishap
 from tests.support.runs import records
+from tests.support.twins import differences
 
 
 def test_own_components_plug_in_and_are_not_run_from_a_model_file(cli):
@@ -57,3 +60,22 @@ def test_own_model_and_batches():
         Predictor("run/best.pth")
     with pytest.raises(UserError, match="Pass unpack"):
         train(config, model=nn.Linear(5, 2), classes=2, train_data=[(inputs, labels, 0, 0)], fresh=True)
+
+
+def test_a_handler_gets_sample_ids_and_publishes_values_and_a_model(classifier):
+    summary = train(merged(classifier, Handlers={"mine": {"name": "tests.plugins.FolderCheck"}}))
+    assert (records()[0]["matching"], records()[0]["nothing"]) == (1, 0)
+    assert summary["start"]["loss"] > summary["last"]["loss"]
+    assert torch.load("run/best_start.pth")["evaluation"]["loss"] == summary["start"]["loss"]
+
+
+def test_two_averages_are_scored_saved_and_resumed_side_by_side(cli, classifier):
+    averages = {"slow": {"name": "ModelEMA", "decay": None}, "ema": {"decay": 0.3}}
+    config = with_mishap(merged(classifier, Handlers=averages), 8, "SIGTERM")
+    cli("train", config, status=143)
+    assert "best_slow:" in cli("train", config).out
+    cli("train", config, "-o", "Global.output_dir=twin")
+    assert differences(Path("run"), Path("twin")) == []
+    for key, options in averages.items():
+        alone = train(merged(classifier, Global={"output_dir": key}, Handlers={key: options}))
+        assert torch.load(f"run/{key}_epoch_2.pth")["evaluation"]["loss"] == alone["ema"]["loss"]
