@@ -48,6 +48,7 @@ class ModelCheckpoint:
     """
 
     stage = "checkpoint"
+    changeable_options = ("every_epochs", "every_steps", "every_minutes", "keep_last")
 
     def __init__(
         self,

@@ -27,6 +27,8 @@ class EarlyStopping:
     """
 
     stage = "stop"
+    changeable_options = ("patience", "metric", "mode", "min_delta")
+    ends_runs = True
 
     def __init__(self, patience: int, metric: str = "acc", mode: Mode | None = None, min_delta: float = 0.0) -> None:
         if patience < 1 or min_delta < 0:

@@ -51,6 +51,7 @@ class Evaluation:
     """
 
     stage = "evaluate"
+    changeable_options = ("every_steps", "every_epochs", "at_start")
 
     def __init__(
         self,

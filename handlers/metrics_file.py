@@ -27,6 +27,8 @@ class MetricsFile(RecordLogger):
         {"step": 3, "epoch": 1, "split": "train", "loss": 2.0}
     """
 
+    changeable_options = ("every", "window", "output_dir")
+
     def __init__(self, output_dir: str | Path, every: int = 50, window: int = 20) -> None:
         super().__init__(every, window)
         self.path = Path(output_dir) / "metrics.jsonl"

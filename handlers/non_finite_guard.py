@@ -40,6 +40,8 @@ class NonFiniteGuard:
     """
 
     stage = "guard"
+    is_detachable = True
+    changeable_options = ("patience",)
 
     # A float16 scaler overflows by design while it finds its scale, up to 16 times in a row.
     def __init__(self, optimizer: Optimizer, model: nn.Module | None = None, patience: int = 20) -> None:

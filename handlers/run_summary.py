@@ -33,6 +33,7 @@ class RunSummary:
     """
 
     stage = "log"
+    is_detachable = False  # an old summary would stay behind, and misreport the run
 
     def __init__(self, output_dir: str | Path) -> None:
         self.path = Path(output_dir) / "summary.json"

@@ -33,6 +33,8 @@ class SkippedSamples:
     """
 
     stage = "prepare"
+    is_detachable = True
+    changeable_options = ("budget", "output_dir")
 
     def __init__(self, output_dir: str | Path, budget: int = 10) -> None:
         self.path, self.budget = Path(output_dir) / "skipped.jsonl", budget

@@ -30,6 +30,7 @@ class TensorBoard(RecordLogger):
         1
     """
 
+    changeable_options = ("every", "window", "metric", "output_dir")
     _SUFFIX = ".ignite_cls"
 
     def __init__(self, output_dir: str | Path, every: int = 50, window: int = 20, metric: str = "acc") -> None:

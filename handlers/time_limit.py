@@ -23,6 +23,7 @@ class TimeLimit:
     """
 
     stage = "stop"
+    changeable_options = ("seconds",)
 
     def __init__(self, seconds: float) -> None:
         if seconds <= 0:

@@ -24,6 +24,7 @@ class TrainingMetric:
     """
 
     stage = "evaluate"
+    is_detachable = True
 
     def __init__(self, score_batch: Callable[[Any], Mapping[str, float]]) -> None:
         self._score_batch = score_batch

@@ -126,6 +126,20 @@ class Mishap:
                 signal.raise_signal(getattr(signal, name))
 
 
+class Notes:
+    """Declares nothing, like a handler that only reports to a tracking service."""
+
+    def __init__(self, title="run"):
+        self.title = title
+
+    def attach(self, engine):
+        engine.add_event_handler(Events.COMPLETED, lambda engine: print("noted", self.title))
+
+
+class RenamableNotes(Notes):
+    changeable_options = ("title",)
+
+
 class LateSignal:
     def __init__(self, evaluator):
         self.evaluator = evaluator

@@ -48,7 +48,7 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
     if class_counts := experiment.task.class_counts:
         facts["class_counts"] = class_counts
         facts["majority_baseline"] = {title: max(c.values()) / sum(c.values()) for title, c in class_counts.items()}
-    build_trainer(experiment, stages=())
+    build_trainer(experiment, is_wanted=lambda handler: False)
     check_images(experiment)
     picture = Path(config.settings.output_dir, "check_batch.png").expanduser()
     save_batch_picture(experiment, picture)

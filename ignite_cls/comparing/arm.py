@@ -14,9 +14,11 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from ..experiment.build import Experiment
-from ..handlers.core.events import STAGES, StepEvents
+from ..handlers import Progress, RunSummary
+from ..handlers.core.events import StepEvents
 from ..handlers.core.stopping import request_stop
 from ..optim.factory import build_optimizer
+from ..training.handler_classes import stage_of
 from ..training.trainer import build_trainer
 
 Tensors = dict[str, Tensor]
@@ -72,16 +74,17 @@ def train_arm(
 ) -> Arm:
     """With ``logs``, it is evaluated and writes its logs to its own ``output_dir``."""
     skipped_stages = ("stop", "checkpoint") if logs else ("evaluate", "select", "stop", "log", "checkpoint")
-    trainer = build_trainer(experiment, [stage for stage in STAGES if stage not in skipped_stages])
+
+    def is_wanted(handler: object) -> bool:
+        return stage_of(handler) not in skipped_stages and not isinstance(handler, Progress | RunSummary)
+
+    trainer = build_trainer(experiment, is_wanted)
     arm, engine, model = Arm(name), trainer.engine, experiment.model
     arm.rounding = torch.finfo(trainer.amp_dtype or torch.float32).eps
     # Hooks would change what the compiler makes of the model.
     leaves = [(path, layer) for path, layer in model.named_modules() if not any(layer.children())]
-    hooks = (
-        []
-        if experiment.config.settings.compile
-        else [layer.register_forward_hook(_keeper(arm, path)) for path, layer in leaves]
-    )
+    watched = [] if experiment.config.settings.compile else leaves
+    hooks = [layer.register_forward_hook(_keeper(arm, path)) for path, layer in watched]
     started = [0.0]
 
     def before_step(engine: Engine) -> None:

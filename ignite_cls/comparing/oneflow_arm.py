@@ -14,12 +14,14 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from ..config.schema import Config
+from ..config.shorthand import handler_sections
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers.core.errors import TrainingError
 from ..handlers.core.plain_values import plain
 from ..handlers.metrics_file import MetricsFile
 from ..handlers.tensorboard_log import TensorBoard
+from ..training.handler_classes import ResumeRules, handler_class, stage_of
 from .arm import Arm, Tensors
 
 _WORKER = Path(__file__).with_name("oneflow_worker.py")
@@ -117,10 +119,9 @@ def _dense(tensor: Tensor) -> np.ndarray:
 
 def _require_plain_training(config: Config) -> None:
     settings, optimizer = config.settings, config["Optimizer"]
+    model = str(config["Architecture"].get("name"))
     needs = {
-        "Architecture.name=torchvision:resnet18 (or another of torchvision's)": str(
-            config["Architecture"].get("name")
-        ).startswith("torchvision:"),
+        "Architecture.name=torchvision:resnet18 (or another of torchvision's)": model.startswith("torchvision:"),
         "Optimizer.name=SGD": optimizer["name"] == "SGD",
         "Optimizer.filter_bias_and_bn=false": not optimizer.get("filter_bias_and_bn"),
         "Loss.name=CrossEntropyLoss": config["Loss"]["name"] == "CrossEntropyLoss",
@@ -131,7 +132,14 @@ def _require_plain_training(config: Config) -> None:
         "Global.use_amp=false": not settings.use_amp,
         "Global.grad_clip_val=0": not settings.grad_clip_val,
         "Global.accumulation_steps=1": settings.accumulation_steps == 1,
-        **{f"Handlers.{name}=null": not config["Handlers"].get(name) for name in ("mixup", "freeze", "clip")},
+        **{f"Handlers.{key}=null": False for key in _handlers_that_train(config)},
     }
     if unmet := [override for override, is_met in needs.items() if not is_met]:
         raise UserError(f"The OneFlow arm trains with plain SGD and cross-entropy. Add: -o {' '.join(unmet)}")
+
+
+def _handlers_that_train(config: Config) -> list[str]:
+    """The listed ones that change batches, losses or gradients."""
+    sections = handler_sections(config, has_evaluation=False)
+    early = [key for key, section in sections.items() if stage_of(handler_class(section)) in ("prepare", "clip")]
+    return [key for key in early if key in config["Handlers"] and not ResumeRules.of(sections[key]).is_detachable]

@@ -101,7 +101,6 @@ def _experiment(config: Config, folder: Path, steps: int, no_dropout: bool, scor
     draft = config.copy()
     draft["Global"].update(output_dir=str(folder), print_batch_step=1, log_smooth_window=1, checkpoints=None)
     draft["Global"].update(eval_epoch_step=None, eval_batch_step=None if scored_once else -(-steps // _EVALUATIONS))
-    draft["Handlers"].update(progress=None, summary=None)
     experiment = build_experiment(resolve(draft))
     layers = [
         layer for layer in experiment.model.modules() if isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p

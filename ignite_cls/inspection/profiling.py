@@ -80,7 +80,7 @@ def profile_model(trained: TrainedModel, batch_size: int, runs: int) -> dict[str
 
 def profile_data(experiment: Experiment, runs: int) -> dict[str, Any]:
     """The loader alone against the training step on one resident batch."""
-    trainer, device = build_trainer(experiment, stages=()), experiment.runtime.device
+    trainer, device = build_trainer(experiment, is_wanted=lambda handler: False), experiment.runtime.device
     # Workers prefetch two batches each, which must not pass for speed.
     runs = max(runs, 6 * getattr(trainer.feed, "workers", 0))
     with closing(trainer.feed.batches(0, runs + 1)) as batches:

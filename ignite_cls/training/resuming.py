@@ -6,13 +6,14 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from ..config.changes import Change, changed_settings
 from ..config.schema import Config
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers.core.collective import world_size
 from ..handlers.storage.checkpoint_file import load_optimizer, restore
-from .trainer import Trainer, conditions, stage_of
+from .changes import Change, changed_settings
+from .handler_classes import stage_of
+from .trainer import Trainer, conditions
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ _WAYS_OUT = (
 
 def accept_changes(checkpoint: Mapping[str, Any], config: Config) -> list[Change]:
     """The settings that differ from the checkpoint's. Raises unless all can be applied to a run under way."""
-    changes = changed_settings(checkpoint["config"], config)
+    changes = changed_settings(checkpoint, config)
     if refused := [change for change in changes if not change.is_applicable]:
         lines = "".join(f"\n  {change}" for change in refused)
         raise UserError(
@@ -62,7 +63,7 @@ def is_finished(checkpoint: Mapping[str, Any], trainer: Trainer, config: Config,
         )
     if checkpoint["global_step"] > trainer.total_steps:
         raise config.settings.error(f"the run is already in epoch {checkpoint['epoch']}. {_WAYS_OUT}", "epoch_num")
-    is_reopened = any(change.key.startswith(("Global.epoch_num", "Handlers.early_stopping")) for change in changes)
+    is_reopened = any(change.reopens_run for change in changes)
     return checkpoint["global_step"] == trainer.total_steps or (checkpoint["stopped_early"] and not is_reopened)
 
 

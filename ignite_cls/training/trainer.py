@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,7 @@ from ..handlers.core.collective import world_size
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
 from ..optim.factory import build_optimizer
+from .handler_classes import handler_class, rules_to_store, stage_of
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +61,8 @@ class Trainer:
             self.engine.run(cleanup.enter_context(closing(self.feed.batches(state.iteration, self.total_steps))))
 
 
-def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STAGES) -> Trainer:
-    """Attach only the handlers of the given stages."""
+def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lambda handler: True) -> Trainer:
+    """Every handler of the config is built, and so checked. Those that are wanted are attached."""
     config, task, runtime, feed = experiment.config, experiment.task, experiment.runtime, experiment.training
     settings, samples = config.settings, experiment.splits.training_samples
     if settings.use_sync_bn and world_size() > 1:
@@ -97,7 +98,7 @@ def build_trainer(experiment: Experiment, stages: Collection[str] = handlers.STA
     if isinstance(criterion, nn.Module) and criterion.state_dict():
         states["criterion"] = criterion
     trainer = Trainer(engine, feed, settings.epoch_num, optimizer, Scorer(task, runtime), {}, states, amp_dtype)
-    _attach_handlers(trainer, experiment, stages)
+    _attach_handlers(trainer, experiment, is_wanted)
     return trainer
 
 
@@ -105,11 +106,8 @@ def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
     wrapped: Any = model
     if world_size() > 1:
         ddp = nn.parallel.DistributedDataParallel
-        sync_option = (
-            "forward_sync_buffers"
-            if "forward_sync_buffers" in inspect.signature(ddp).parameters
-            else "broadcast_buffers"
-        )
+        is_new_torch = "forward_sync_buffers" in inspect.signature(ddp).parameters
+        sync_option = "forward_sync_buffers" if is_new_torch else "broadcast_buffers"
         options: dict[str, Any] = {sync_option: False, "device_ids": [device] if device.type == "cuda" else None}
         # Besides allowing frozen parts, this stops DDP from regrouping its buckets after the first step, which would
         # make the first resumed step add the gradients of three or more ranks in another order.
@@ -117,7 +115,7 @@ def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
     return torch.compile(wrapped) if compiled else wrapped
 
 
-def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collection[str]) -> None:
+def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callable[[Any], bool]) -> None:
     sections = handler_sections(experiment.config, bool(experiment.evaluation))
     factories = {key: handler_class(section) for key, section in sections.items()}
     provided = _provided(trainer, experiment)
@@ -138,7 +136,7 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, stages: Collectio
         if hasattr(type(handler), "review"):
             for problem in handler.review(trainer.total_steps, experiment.config.settings.accumulation_steps):
                 experiment.task.findings.warn(key, f"{section.locate()}: {problem}")
-        if stage_of(handler) in stages:
+        if is_wanted(handler):
             built[key] = handler
     for key, handler in sorted(built.items(), key=lambda entry: handlers.STAGES.index(stage_of(entry[1]))):
         handler.attach(trainer.engine)
@@ -154,16 +152,6 @@ def _check_metric_names(experiment: Experiment, sections: Collection[Section]) -
         for section, key in [(metric, "main_indicator"), *((section, "metric") for section in sections)]:
             if key in section and section[key] not in indicators:
                 raise section.error(f"there is no score '{section[key]}'. {suggest(section[key], indicators)}", key)
-
-
-def handler_class(section: Section) -> Any:
-    known = {name: kind for name in handlers.__all__ if hasattr(kind := getattr(handlers, name), "stage")}
-    return find(section, known, "handler")
-
-
-def stage_of(handler: object) -> str:
-    """Of a handler or of its class."""
-    return getattr(handler if inspect.isclass(handler) else type(handler), "stage", "log")
 
 
 def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
@@ -198,6 +186,7 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
                 "planned_ranks": experiment.planned_ranks,
                 "data": experiment.data_digests,
                 **conditions(experiment),
+                **rules_to_store(config),
             },
         },
     }
@@ -206,12 +195,11 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
 def conditions(experiment: Experiment) -> dict[str, Any]:
     """What must stay the same for a resumed run to be bit-identical."""
     device = experiment.runtime.device
+    on_gpu = device.type == "cuda"
     return {
         "processes": world_size(),
         "threads": torch.get_num_threads() if device.type == "cpu" else None,
-        "device": torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else torch.backends.cpu.get_cpu_capability(),
+        "device": torch.cuda.get_device_name(device) if on_gpu else torch.backends.cpu.get_cpu_capability(),
         "torch": str(torch.__version__),
     }
 

@@ -1,0 +1,57 @@
+"""Find a handler's class, and read what it declares."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .. import handlers
+from ..config.components import find, is_import_path
+from ..config.schema import Config
+from ..config.section import Section
+from ..config.shorthand import handler_sections
+
+
+def handler_class(section: Section) -> Any:
+    known = {name: kind for name in handlers.__all__ if hasattr(kind := getattr(handlers, name), "stage")}
+    return find(section, known, "handler")
+
+
+def stage_of(handler: object) -> str:
+    """Of a handler or of its class."""
+    return getattr(handler if inspect.isclass(handler) else type(handler), "stage", "log")
+
+
+@dataclass(frozen=True)
+class ResumeRules:
+    """A handler's class attributes of the same names."""
+
+    changeable_options: Sequence[str] = ()
+    is_detachable: bool = False
+    """Whether it may be added to a run under way, or removed from one."""
+    ends_runs: bool = False
+    """Whether it stops runs for good, so that a change to it lets such a run go on."""
+
+    @classmethod
+    def of(cls, section: Section) -> ResumeRules:
+        factory = handler_class(section)
+        can_train = {"model", "optimizer"} & inspect.signature(factory).parameters.keys()
+        only_watches = stage_of(factory) in ("log", "stop") and not can_train
+        return cls(
+            list(getattr(factory, "changeable_options", ())),
+            bool(getattr(factory, "is_detachable", only_watches)),
+            bool(getattr(factory, "ends_runs", False)),
+        )
+
+
+def rules_to_store(config: Config) -> dict[str, Any]:
+    """Those of the imported handlers, for a checkpoint's ``run``."""
+    sections = handler_sections(config, has_evaluation=False)
+    rules = {key: asdict(ResumeRules.of(each)) for key, each in sections.items() if is_import_path(each["name"])}
+    return {"handler_rules": rules} if rules else {}
+
+
+def stored_rules(checkpoint: Mapping[str, Any], key: str) -> ResumeRules:
+    return ResumeRules(**checkpoint["run"].get("handler_rules", {}).get(key, {}))

@@ -1,0 +1,57 @@
+import sys
+
+import pytest
+
+from ignite_cls.config.shorthand import BUILT_IN
+from tests.support.configs import merged, with_mishap
+from tests.support.paths import ROOT
+
+
+@pytest.mark.parametrize(
+    "change, status",
+    [
+        ("notes={name: tests.plugins.Notes}", 0),
+        ("mishap=null", 0),
+        ("progress=null", 0),
+        ("guard={patience: 3}", 0),
+        ("skipped={budget: 3}", 0),
+        ("early_stopping={patience: 9}", 0),
+        ("checkpoint={keep_last: 1}", 0),
+        ("evaluation={every_steps: 2}", 0),
+        ("checkpoint={metric: loss}", 2),
+        ("mixup={}", 2),
+        ("schedule=null", 2),
+        ("veto={name: tests.plugins.VetoAll}", 2),
+        ("mishap={step: 9}", 2),
+    ],
+)
+def test_a_handler_says_what_may_change_on_a_resume(cli, paused, change, status):
+    result = cli("train", paused, "-o", f"Handlers.{change}", status=status)
+    assert ("Resuming from step 8" if status == 0 else "cannot change like this") in result.text
+
+
+def test_an_own_handlers_options_change_only_if_it_says_so(cli, classifier):
+    notes = {"fixed": {"name": "tests.plugins.Notes"}, "free": {"name": "tests.plugins.RenamableNotes"}}
+    config = with_mishap(merged(classifier, Handlers=notes), 8, "SIGTERM")
+    cli("train", config, status=143)
+    assert "Handlers.fixed.title" in cli("train", config, "-o", "Handlers.fixed.title=new", status=2).err
+    assert "noted new" in cli("train", config, "-o", "Handlers.free.title=new").out
+
+
+def test_removing_an_own_handler_does_not_import_it(cli, paused, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tests.plugins", None)
+    assert "Resuming" in cli("train", paused, "-o", "Handlers.mishap=null").out
+
+
+def test_only_a_change_to_what_stopped_a_run_reopens_it(cli, classifier):
+    config = merged(classifier, Global={"epoch_num": 4}, Handlers={"early_stopping": {"patience": 1, "min_delta": 5}})
+    cli("train", config)
+    assert "already finished" in cli("train", config, "-o", "Handlers.time_limit.seconds=99").out
+    assert "Resuming from step 12 of 24" in cli("train", config, "-o", "Handlers.early_stopping=null").out
+
+
+def test_one_module_knows_the_handlers_by_name():
+    spellings = [spelling for name in BUILT_IN for spelling in (f"Handlers.{name}", f'"Handlers"]["{name}"')]
+    spellings += ["early_stopping", "time_limit", '"mixup"', '"freeze"', "progress=None"]
+    files = list((ROOT / "ignite_cls").rglob("*.py"))
+    assert [file.name for file in files if any(word in file.read_text() for word in spellings)] == ["shorthand.py"]
