@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench faults gpu-check oneflow-env
+.PHONY: run test lint docs bench faults gpu-check oneflow-env
 
 run: $(VENV)/.base
 	$(BIN)/python -m ignite_cls.run configs/openrec.yml
@@ -14,6 +14,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.base
+	$(BIN)/python docs/make_api.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.training_speed

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Span:
+    """What a schedule knows of the run: the configured rate, and the run's length."""
+
     base_lr: float
     steps_per_epoch: int
     epochs: float
@@ -50,11 +52,13 @@ class _Ramped:
 
 @dataclass(kw_only=True)
 class ConstLR(_Ramped):
-    pass
+    """The base rate, after a linear warm-up."""
 
 
 @dataclass(kw_only=True)
 class CosineAnnealingLR(_Ramped):
+    """Half a cosine down to ``min_lr``, after a linear warm-up."""
+
     min_lr: float = 0.0
 
     def _decayed(self, step: int, span: Span, progress: float) -> float:
@@ -63,12 +67,16 @@ class CosineAnnealingLR(_Ramped):
 
 @dataclass(kw_only=True)
 class LinearLR(_Ramped):
+    """A straight line down to 0, after a linear warm-up."""
+
     def _decayed(self, step: int, span: Span, progress: float) -> float:
         return span.base_lr * max(0, (span.steps - step) / max(1, span.steps - self.warmup_length(span)))
 
 
 @dataclass(kw_only=True)
 class PolynomialLR(_Ramped):
+    """The remaining share of the run to the given ``power``, down to ``lr_end``, after a linear warm-up."""
+
     power: float = 1.0
     lr_end: float = 1e-7
 
@@ -86,6 +94,8 @@ class _Stepped(_Ramped):
 
 @dataclass(kw_only=True)
 class StepLR(_Stepped):
+    """Times ``gamma`` every ``step_size`` epochs. Here ``warmup_epoch`` counts steps."""
+
     step_size: float
 
     def __post_init__(self) -> None:
@@ -98,6 +108,8 @@ class StepLR(_Stepped):
 
 @dataclass(kw_only=True)
 class MultiStepLR(_Stepped):
+    """Times ``gamma`` at each of the epochs in ``milestones``. Here ``warmup_epoch`` counts steps."""
+
     milestones: Sequence[float]
 
     def _decayed(self, step: int, span: Span, progress: float) -> float:
@@ -106,6 +118,8 @@ class MultiStepLR(_Stepped):
 
 @dataclass(kw_only=True)
 class OneCycleLR:
+    """torch's one-cycle policy, which peaks after ``warmup_epoch``."""
+
     warmup_epoch: float = 1.0
     cycle_momentum: bool = True
 
@@ -129,6 +143,8 @@ class OneCycleLR:
 
 @dataclass(kw_only=True)
 class WarmupCosineLR:
+    """Half a cosine down to ``eta_min``, after a warm-up that is given in steps."""
+
     warmup_steps: int = 0
     eta_min: float = 0.0
 
@@ -143,6 +159,8 @@ class WarmupCosineLR:
 
 @dataclass(kw_only=True)
 class CdistNetLR:
+    """The Transformer's inverse square root, and 1e-5 from ``step2_epoch`` on."""
+
     n_warmup_steps: int = 10000
     step2_epoch: float = 7
 

@@ -9,11 +9,12 @@ if TYPE_CHECKING:
     from .api import train
     from .deployment.predictor import Predictor
     from .errors import UserError
+    from .tasks.results import Prediction
 
-__all__ = ["Predictor", "UserError", "train"]
+__all__ = ["Prediction", "Predictor", "UserError", "train"]
 __version__ = "0.1.0"
 
-_HOMES = {"Predictor": ".deployment.predictor", "UserError": ".errors", "train": ".api"}
+_HOMES = {"Prediction": ".tasks.results", "Predictor": ".deployment.predictor", "UserError": ".errors", "train": ".api"}
 
 
 def __getattr__(name: str) -> Any:

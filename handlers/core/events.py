@@ -19,6 +19,8 @@ TriggerSpec = int | Sequence[int] | None
 
 
 class StepEvents(EventEnum):
+    """The events inside our trainer's step: ``FORWARD_STARTED`` and ``BACKWARD_COMPLETED``."""
+
     FORWARD_STARTED = "forward_started"
     """``engine.state.batch`` is ``(inputs, targets)`` on the device, and may be replaced."""
     BACKWARD_COMPLETED = "backward_completed"
@@ -78,6 +80,7 @@ def on_step_end(engine: Engine, callback: Callback) -> None:
 
 
 def before_forward(engine: Engine, callback: Callback) -> None:
+    """Call back when ``engine.state.batch`` may still be replaced: on a bare engine, as the iteration starts."""
     has_step_events = run_state(engine).fires_step_events
     engine.add_event_handler(StepEvents.FORWARD_STARTED if has_step_events else Events.ITERATION_STARTED, callback)
 

@@ -15,6 +15,7 @@ from ignite_cls.commands import build_parser
 from ignite_cls.config import schema, shorthand
 from tests.support.configs import folder_config, merged
 from tests.support.paths import PYTHON, ROOT
+from tests.support.runs import records
 from tests.support.toy_jobs import write_class_folders
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -92,3 +93,37 @@ def test_the_plain_ignite_example_learns_and_resumes():
     first, again = (runpy.run_path(str(ROOT / "examples/plain_ignite.py")) for _ in range(2))
     scores = [script["evaluate"](script["ema"].module) for script in (first, again)]
     assert scores[0] == scores[1] and scores[0]["acc"] > 0.85
+
+
+def save_example(page, name):
+    (code,) = (code for _, code in blocks(ROOT / "docs" / page, "python") if code.startswith(f"# {name}\n"))
+    Path(name).write_text(code)
+
+
+def test_the_api_reference_is_current_and_every_entry_has_its_own_text():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    page = script["PAGE"].read_text()
+    assert page == script["reference"](), "run 'make docs'"
+    assert "### ModelEMA" in page and not re.search(r"```\n\n\w+\(", page)  # a dataclass's made-up docstring
+
+
+def test_the_distillation_example_draws_the_student_to_its_teacher(classifier, classifier_run, monkeypatch):
+    save_example("extending.md", "distillation.py")
+    monkeypatch.syspath_prepend(Path.cwd())
+    gaps = []
+    for weight in (1e-6, 30):
+        options = {"name": "distillation.Distillation", "teacher": f"{classifier_run}/best.pth", "weight": weight}
+        train(merged(classifier, Global={"seed": 1, "epoch_num": 5}, Handlers={"teach": options}), fresh=True)
+        last_step = [record for record in records() if record["split"] == "train"][-1]
+        assert 0 < last_step["agreement"] <= 1
+        gaps.append(last_step["distillation"] / weight)
+    assert gaps[1] < 0.8 * gaps[0]
+
+
+def test_the_tracking_example_can_join_a_stopped_run(cli, paused, monkeypatch):
+    save_example("handlers.md", "my_tracking.py")
+    mlflow = MagicMock()
+    monkeypatch.setitem(sys.modules, "mlflow", mlflow)
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert "Resuming from step 8" in cli("train", paused, "-o", "Handlers.mlflow.name=my_tracking.MLflow").out
+    assert mlflow.log_metrics.called
