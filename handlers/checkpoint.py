@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,14 +13,31 @@ from ignite.engine import Engine, Events
 from torch import nn
 from torch.optim import Optimizer
 
-from .core.best_score import Mode, direction, score_of
+from .core.best_score import Mode
 from .core.collective import bare_module, broadcast, rank
 from .core.events import Trigger, TriggerSpec, at_epoch_end, on_evaluation, on_step_end, total_steps
 from .core.plain_values import plain
 from .core.run_state import EvaluationResult, Scores, run_state
 from .storage.atomic_file import remove_partial_files
 from .storage.background_writer import BackgroundWriter
-from .storage.checkpoint_file import FORMAT_VERSION, LATEST, PREVIOUS, Stateful, loadable_state, read_latest, restore
+from .storage.best_models import BestModels
+from .storage.checkpoint_file import (
+    FORMAT_VERSION,
+    LATEST,
+    NUMBERED,
+    PREVIOUS,
+    DamagedFile,
+    Stateful,
+    best_file_name,
+    loadable_state,
+    read_latest,
+    restore,
+    verify_archive,
+)
+
+logger = logging.getLogger(__name__)
+
+_MANY_FILES = 20
 
 
 class ModelCheckpoint:
@@ -71,11 +90,12 @@ class ModelCheckpoint:
         self._model, self._optimizer = bare_module(model), optimizer
         self._to_save = {} if to_save is None else to_save
         self._metadata = {} if metadata is None else metadata
-        self._direction = direction(metric, mode)
         self._by_epoch, self._by_step = Trigger.parse(every_epochs), Trigger.parse(every_steps)
         self._interval = 60 * every_minutes if every_minutes else float("inf")
         self._writer = BackgroundWriter()
-        self._best: dict[str, Scores] = {}
+        self._best = BestModels(metric, mode)
+        self._is_resumed = False
+        self._is_latest_whole = True
         self._numbered: dict[str, list[str]] = {}
         self._scored: dict[str, tuple[int, Scores]] = {}
         self._due: list[tuple[str, str]] = []
@@ -90,7 +110,7 @@ class ModelCheckpoint:
             engine.add_event_handler(Events.COMPLETED, self._finish)
 
     def resume(self, engine: Engine, max_epochs: int) -> bool:
-        """Restore the folder's latest checkpoint, if there is one. False means that nothing is left to train.
+        """Restore the folder's newest whole checkpoint, if there is one. False means that nothing is left to train.
 
         The position in the data is yours to restore; it is right by itself for a checkpoint from an epoch's end.
         """
@@ -110,28 +130,33 @@ class ModelCheckpoint:
         return self._to_save if is_listed else {**self._to_save, "checkpoint": self}
 
     def _start(self, engine: Engine) -> None:
-        run_state(engine).best = self._best
-        if rank() == 0:
-            self.output_dir.mkdir(parents=True, exist_ok=True)
-            remove_partial_files(self.output_dir)
+        run = run_state(engine)
+        run.best, run.best_ahead = self._best.scores, self._best.ahead
+        if rank() != 0:
+            return
+        run.write_after_checkpoints = self._writer.save_text
+        self.output_dir.mkdir(parents=True, exist_ok=True)
+        remove_partial_files(self.output_dir)
+        if self._is_resumed:
+            self._best.read_files(self.output_dir, engine.state.iteration, run.average_names | run.averages.keys())
+        try:
+            verify_archive(self.output_dir / LATEST)
+        except DamagedFile:
+            self._is_latest_whole = False
 
     def _select(self, engine: Engine, result: EvaluationResult) -> None:
         scores = plain(result.scores)
         self._scored[result.model] = (engine.state.iteration, scores)
         if self.metric not in scores and not run_state(engine).has_evaluation:
             return
-        score = score_of(scores, self.metric)
-        best = self._best.get(result.model, {}).get(self.metric)
-        if score is None or (best is not None and self._direction * (score - best) < 0):
-            return
-        self._best[result.model] = scores | {"best_epoch": engine.state.epoch, "best_step": engine.state.iteration}
-        if rank() == 0:
-            name = "best.pth" if result.model == "model" else f"best_{result.model}.pth"
-            self._writer.save(self._weights(engine, result.model), self.output_dir / name)
+        position = {"best_epoch": engine.state.epoch, "best_step": engine.state.iteration}
+        if self._best.offer(result.model, scores | position) and rank() == 0:
+            self._writer.save(self._weights(engine, result.model), self.output_dir / best_file_name(result.model))
 
     def _after_step(self, engine: Engine) -> None:
         self._writer.collect()
         state, run = engine.state, run_state(engine)
+        self._best.catch_up(state.iteration)
         if at_epoch_end(engine):
             self._is_latest_due = True
             if self._by_epoch.fires(state.epoch):
@@ -145,22 +170,30 @@ class ModelCheckpoint:
             self._save_due(engine, has_ended=False)
 
     def _finish(self, engine: Engine) -> None:
-        if not run_state(engine).mid_accumulation:
+        run = run_state(engine)
+        if run.stop is None or run.stop.finished:
+            self._best.catch_up(math.inf)
+        if not run.mid_accumulation:
             self._save_due(engine, has_ended=True)
+        run.write_after_checkpoints = None
         self.close()
+        count = sum(map(len, self._numbered.values()))
+        if count > _MANY_FILES and self.keep_last is None:
+            logger.info("There are %d numbered checkpoints. The handler's keep_last would keep fewer.", count)
 
     def _save_due(self, engine: Engine, has_ended: bool) -> None:
-        files = [(kind, name, "model") for kind, name in self._due]
-        for average in run_state(engine).averages:
-            files += [
-                (f"{average}_{kind}", f"{average}_{name}", average) for kind, name in self._due if kind == "epoch"
-            ]
+        epochs = [(kind, name) for kind, name in self._due if kind == "epoch"]
+        # The averages' files come first: a run may resume from any of the others, and would never go back for these.
+        files = [(f"{a}_{kind}", f"{a}_{name}", a) for a in run_state(engine).averages for kind, name in epochs]
+        files += [(kind, name, "model") for kind, name in self._due]
         surplus = [self._enrol(kind, name) for kind, name, _ in files]
         everything = self._everything(engine, has_ended)
         for (_, name, model), old_files in zip(files, surplus, strict=True):
             payload = everything if model == "model" else self._weights(engine, model)
             self._writer.save(payload, self.output_dir / name, then_remove=old_files)
-        self._writer.save(everything, self.output_dir / LATEST, keep_old_as=self.output_dir / PREVIOUS)
+        previous = self.output_dir / PREVIOUS if self._is_latest_whole else None  # a damaged file must not replace it
+        self._writer.save(everything, self.output_dir / LATEST, keep_old_as=previous)
+        self._is_latest_whole = True
         self._due, self._is_latest_due, self._saved_at = [], False, time.monotonic()
 
     def _enrol(self, kind: str, name: str) -> list[Path]:
@@ -181,7 +214,7 @@ class ModelCheckpoint:
             "steps_per_epoch": engine.state.epoch_length,
             "optimizer": None,
             "scheduler": None,
-            "metrics": self._best.get(model, {}),
+            "metrics": self._best.scores.get(model, {}),
             "evaluation": scores if scored_step == engine.state.iteration else None,
         }
 
@@ -195,7 +228,9 @@ class ModelCheckpoint:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "numbered": self._numbered}
+        return {"best": self._best.scores, "numbered": self._numbered}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._best, self._numbered = dict(state["best"]), dict(state["numbered"])
+        self._best.scores, self._is_resumed = dict(state["best"]), True
+        # These names will be deleted, so a checkpoint from elsewhere must not be able to name other files.
+        self._numbered = {kind: list(filter(NUMBERED.fullmatch, names)) for kind, names in state["numbered"].items()}

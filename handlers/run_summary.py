@@ -15,6 +15,7 @@ from .core.events import EvaluationEvents, on_evaluation
 from .core.plain_values import plain
 from .core.run_state import EvaluationResult, run_state
 from .storage.atomic_file import write_text
+from .storage.checkpoint_file import best_file_name
 
 SUMMARY_VERSION = 1
 
@@ -71,6 +72,7 @@ class RunSummary:
 
     def _write(self, engine: Engine, has_ended: bool) -> None:
         run = run_state(engine)
+        on_disk = run.best | run.best_ahead
         summary = {
             "format_version": SUMMARY_VERSION,
             "global_step": engine.state.iteration,
@@ -79,10 +81,10 @@ class RunSummary:
             "last": None,
             "best": None,
             **self._last,
-            **{"best" if model == "model" else f"best_{model}": scores for model, scores in run.best.items()},
+            **{best_file_name(model).removesuffix(".pth"): scores for model, scores in on_disk.items()},
             "seconds": {activity: round(seconds, 3) for activity, seconds in self._seconds.items()},
         }
-        write_text(self.path, json.dumps(summary, indent=2) + "\n")
+        (run.write_after_checkpoints or write_text)(self.path, json.dumps(summary, indent=2) + "\n")
 
     def state_dict(self) -> dict[str, Any]:
         return {"last": self._last, "seconds": self._seconds}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -59,6 +60,10 @@ class RunState:
     average_names: set[str] = field(default_factory=set)
     """Those that are taken, also by averages that have yet to start."""
     best: dict[str, Scores] = field(default_factory=dict)
+    best_ahead: dict[str, Scores] = field(default_factory=dict)
+    """The scores of best files that a killed run wrote after its last checkpoint."""
+    write_after_checkpoints: Callable[[Path, str], None] | None = None
+    """Writes a text file once the checkpoints that were asked for before it are on the disk."""
     gauges: list[Callable[[], Mapping[str, float]]] = field(default_factory=list)
     """Values to log with the loss. They are called only when a line is logged, so they may wait for the device."""
     values: dict[str, Any] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from ..core.errors import TrainingError
-from .atomic_file import atomic_file
+from .atomic_file import atomic_file, write_text
 
-# One step can ask for best, best_ema, epoch_N, ema_epoch_N and latest. More than that means the disk is behind.
-_MOST_PENDING = 5
+# One step can ask for best, best_ema, epoch_N, ema_epoch_N and latest. With a summary after each
+# best, more than that means the disk is behind.
+_MOST_PENDING = 7
 
 
 class BackgroundWriter:
@@ -39,7 +40,18 @@ class BackgroundWriter:
         if buffers:
             with torch.no_grad():
                 torch._foreach_copy_(buffers, sources)
-        self._pending.append((self._thread.submit(self._write, snapshot, path, keep_old_as, then_remove), buffers))
+
+        def write() -> None:
+            with atomic_file(path, keep_old_as) as file:
+                torch.save(snapshot, file)
+            for old in then_remove:
+                old.unlink(missing_ok=True)
+
+        self._pending.append((self._thread.submit(self._attempt, write, path), buffers))
+
+    def save_text(self, path: Path, text: str) -> None:
+        """Write a small file in its turn, so that it never speaks of a checkpoint that is still on its way."""
+        self._pending.append((self._thread.submit(self._attempt, lambda: write_text(path, text), path), []))
 
     def collect(self, leave: int = _MOST_PENDING) -> None:
         """Wait until at most ``leave`` writes are pending, and raise the error of any that failed."""
@@ -64,14 +76,11 @@ class BackgroundWriter:
             return type(value)(self._mirror(item, buffers, sources) for item in value)
         return value if isinstance(value, str | int | float | None) else copy.deepcopy(value)
 
-    def _write(self, snapshot: Any, path: Path, keep_old_as: Path | None, then_remove: Sequence[Path]) -> None:
+    def _attempt(self, write: Callable[[], None], path: Path) -> None:
         if self._has_failed:
             return
         try:
-            with atomic_file(path, keep_old_as) as file:
-                torch.save(snapshot, file)
-            for old in then_remove:
-                old.unlink(missing_ok=True)
+            write()
         except Exception as error:
             self._has_failed = True
             cause = error.__context__ if isinstance(error.__context__, OSError) else error

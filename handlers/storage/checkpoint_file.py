@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,6 +21,14 @@ logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 LATEST, PREVIOUS = "latest.pth", "latest.previous.pth"
+NUMBERED = re.compile(r"(?P<average>[\w-]+_)?epoch_\d+\.pth|iter_\d+_\d+\.pth")
+
+_MOST_EXPANSION = 20
+_SMALL_BYTES = 64 << 20
+
+
+class DamagedFile(Exception):
+    """The message says what is wrong, without the file's name."""
 
 
 class Stateful(Protocol):
@@ -36,32 +45,75 @@ def check_format(checkpoint: Mapping[str, Any], path: Path) -> None:
         )
 
 
+def best_file_name(model: str) -> str:
+    return "best.pth" if model == "model" else f"best_{model}.pth"
+
+
+def verify_archive(path: Path) -> None:
+    """Raise ``DamagedFile`` unless every checksum is right. ``torch.load`` looks at none of them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # torch stores its entries as they are, so only a file that was made to do harm unpacks to so much.
+            unpacked = sum(entry.file_size for entry in archive.infolist())
+            if unpacked > _MOST_EXPANSION * path.stat().st_size + _SMALL_BYTES:
+                raise DamagedFile(f"it would unpack to {unpacked >> 20:,} MB")
+            for entry in archive.infolist():
+                if entry.CRC:  # torch can be told to write no checksums
+                    with archive.open(entry) as content:
+                        while content.read(1 << 20):
+                            pass
+    except Exception as error:  # zipfile raises many types for a mangled directory
+        raise DamagedFile(str(error)) from None
+
+
+def read_own(path: Path, lazily: bool = False) -> dict[str, Any]:
+    """A file that ``ModelCheckpoint`` wrote. Raises ``DamagedFile``. Read ``lazily``, it is not verified."""
+    if not lazily:
+        verify_archive(path)
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
+    except Exception as error:  # torch raises many types for a damaged file
+        raise DamagedFile(str(error).strip().partition("\n")[0]) from None
+    if not isinstance(checkpoint, dict):
+        raise DamagedFile("it is no checkpoint")
+    check_format(checkpoint, path)
+    return checkpoint
+
+
 def read_latest(folder: Path) -> dict[str, Any] | None:
-    """The newest checkpoint in the folder that is whole, or None if there has never been one."""
+    """The newest checkpoint in the folder that is whole and can be resumed, or None if there is no such file."""
     faults = []
-    for path in (folder / LATEST, folder / PREVIOUS):
-        if not path.exists():
-            continue
+    for path in _newest_first(folder):
         try:
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip():  # torch.load does not look at the checksums
-                    raise zipfile.BadZipFile("a checksum is wrong")
-        except Exception as error:  # zipfile raises many types for a mangled directory
-            faults.append(f"{path} is damaged ({error})")
+            checkpoint = read_own(path)
+        except DamagedFile as fault:
+            faults.append(f"{path} is damaged ({fault})")
             continue
-        try:
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        except Exception as error:
-            faults.append(f"{path} cannot be loaded ({str(error).splitlines()[0]})")
-            continue
-        check_format(checkpoint, path)
-        if path.name == PREVIOUS:
-            fault = faults[0] if faults else f"{folder / LATEST} is missing"
-            logger.warning("%s. Falling back to %s, from step %s.", fault, path, checkpoint.get("global_step"))
+        if path.name != LATEST:
+            cause = faults[0] if faults else f"{folder / LATEST} is missing"
+            logger.warning("%s. Falling back to %s, from step %s.", cause, path, checkpoint.get("global_step"))
         return checkpoint
     if faults:
-        raise DataError(f"{'; '.join(faults)}. There is no earlier checkpoint to fall back to.")
+        raise DataError(f"{'; '.join(faults[:3])}. There is no earlier checkpoint to fall back to.")
     return None
+
+
+def _newest_first(folder: Path) -> Iterator[Path]:
+    if (folder / LATEST).exists():
+        yield folder / LATEST
+    numbered = (
+        path for path in folder.glob("*.pth") if (name := NUMBERED.fullmatch(path.name)) and not name["average"]
+    )
+    steps: dict[Path, int] = {}
+    for path in [*folder.glob(PREVIOUS), *sorted(numbered)]:
+        try:
+            checkpoint = read_own(path, lazily=True)
+        except DamagedFile:
+            steps[path] = -1  # tried last, for the message
+        else:
+            if "handlers" in checkpoint:
+                steps[path] = checkpoint["global_step"]
+    yield from sorted(steps, key=lambda path: -steps[path])
 
 
 def loadable_state(name: str, stateful: Stateful) -> Mapping[str, Any]:

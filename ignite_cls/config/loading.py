@@ -71,7 +71,7 @@ def _read(path: Path, including: tuple[Path, ...], seen: list[Path]) -> Section:
 
 def _with_bases(config: Section, folder: Path, including: tuple[Path, ...], seen: list[Path]) -> Section:
     bases = config.pop("_BASE_", None) or []
-    merged = Section(origin=config.origin)
+    merged = Section(origin=config.origin)  # the including file stays the origin of the whole
     for base in bases if isinstance(bases, list) else [bases]:
         path = folder / Path(str(base)).expanduser()
         if not path.is_file():

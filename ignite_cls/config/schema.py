@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from ..errors import UserError, suggest
@@ -120,6 +121,12 @@ class Config(ReadOnlySection):
         self.eval = _typed(self["Eval"], Eval)
         self.test = _typed(self["Test"], Train)
         self.metric = _typed(self["Metric"], Metric)
+
+    @property
+    def file(self) -> Path | None:
+        """The file that it was read from, if any."""
+        path = Path(self.origin.rpartition(":")[0])
+        return path if path.is_file() else None
 
 
 def _typed(section: Section, schema: type[K]) -> K:

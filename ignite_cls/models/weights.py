@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import pickle
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, listed
-from ..handlers.storage.checkpoint_file import check_format
+from ..handlers.storage.checkpoint_file import DamagedFile, check_format, verify_archive
 from ..support.text_files import missing_path
 
 logger = logging.getLogger(__name__)
@@ -26,6 +27,11 @@ def read_checkpoint(file: str | Path, what: str = "The weights file") -> dict[st
     path = Path(file).expanduser()
     if not path.is_file():
         raise UserError(f"{path} is a folder. Name a file in it." if path.is_dir() else missing_path(path, what))
+    try:
+        if zipfile.is_zipfile(path):
+            verify_archive(path)
+    except DamagedFile as fault:
+        raise UserError(f"{path} is damaged ({fault}). Copy it again.") from None
     try:
         if path.suffix == ".safetensors":
             from safetensors.torch import load_file

@@ -16,6 +16,7 @@ from ..evaluation.data import read_evaluation_data
 from ..evaluation.sample_results import score_with_samples
 from ..experiment.model_file import open_model
 from ..handlers.run_summary import SUMMARY_VERSION
+from ..support.run_names import stored_config_in
 from ..support.text_files import missing_path
 from ..tasks.base import Task
 from ..tasks.results import SampleResult
@@ -53,7 +54,8 @@ def read_run(folder: Path, name: str, data: str | None, trust_code: bool) -> Run
     """Also scores the run's best model again, for what it says of each sample."""
     if not folder.exists():
         raise UserError(missing_path(folder, "The run folder"))
-    if not (folder / "config.yml").is_file():
+    config = stored_config_in(folder) or folder / "config.yml"
+    if not config.is_file():
         raise UserError(f"{folder} is not a run's folder: it has no config.yml. Name a Global.output_dir.")
     try:
         summary = json.loads((folder / "summary.json").read_bytes()) if (folder / "summary.json").is_file() else {}
@@ -61,9 +63,7 @@ def read_run(folder: Path, name: str, data: str | None, trust_code: bool) -> Run
         raise UserError(f"{folder / 'summary.json'} is not JSON. Delete it; the report can do without.") from None
     if summary.get("format_version", SUMMARY_VERSION) > SUMMARY_VERSION:
         raise UserError(f"{folder} was written by a newer release. Upgrade ignite_cls.")
-    run = Run(
-        name, flatten(load_config(folder / "config.yml")), summary, read_records(folder), summary.get("best") or {}
-    )
+    run = Run(name, flatten(load_config(config)), summary, read_records(folder), summary.get("best") or {})
     try:
         trained = open_model(folder, trust_code=trust_code)
         set_name, feed = next(iter(read_evaluation_data(trained, data).sets.items()))

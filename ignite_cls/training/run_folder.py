@@ -18,25 +18,25 @@ from ..config.yaml_text import dump_yaml
 from ..errors import UserError, listed
 from ..handlers.core.errors import DataError
 from ..handlers.storage.atomic_file import remove_partial_files, write_text
-from ..handlers.storage.checkpoint_file import read_latest
+from ..handlers.storage.checkpoint_file import LATEST, read_latest
+from ..support.run_names import CONFIG_HEADER, CONFIG_NAMES, stored_config_in, was_written_by_a_run
+from .run_files import files_with_run_names
 
 logger = logging.getLogger(__name__)
 
-_CONFIG_HEADER = "# Written by ignite_cls: this run's settings, defaults included. It is a valid config.\n"
 _LOCK = ".ignite_cls.lock"
-_RUN_FILES = (
-    *("latest*.pth", "best*.pth", "epoch_*.pth", "ema_*.pth", "iter_*.pth", "events.out.tfevents.*"),
-    *("config.yml", "config.[0-9]*.yml", "train.log", "metrics.jsonl", "summary.json", "net_info.json"),
-    *("skipped.jsonl", "sample_images"),
-)
+_UNSAVED = ".ignite_cls.unsaved"
+"""There until the first checkpoint is. So a run that was killed before that can be told from one that lost it."""
+_FRESH = "Pass --fresh to move the run's files aside, or choose another Global.output_dir."
 _LOCK_PATIENCE_SECONDS = 3
 
 
 class RunFolder:
-    """For rank 0 only."""
+    """For rank 0 only. ``own_config`` is the file that the user named, which may lie in the folder."""
 
-    def __init__(self, path: str) -> None:
-        self.path = Path(path).expanduser()
+    def __init__(self, path: str, own_config: Path | None = None) -> None:
+        self.path, self._own_config = Path(path).expanduser(), own_config
+        self._is_unsaved = False
         self._lock: int | None = None
         self._made_folder = False
 
@@ -45,7 +45,7 @@ class RunFolder:
         try:
             self._made_folder = not self.path.exists()
             self.path.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
         except OSError as error:
             raise UserError(
                 f"{self.path} cannot be written: {error.strerror}. Choose another Global.output_dir."
@@ -67,74 +67,111 @@ class RunFolder:
     def unlock(self) -> None:
         if self._lock is None:
             return
+        self.note_checkpoint()
         if self._made_folder and os.listdir(self.path) == [_LOCK]:  # the run never began
             (self.path / _LOCK).unlink()
             self.path.rmdir()
         os.close(self._lock)
         self._lock = None
 
-    def run_files(self) -> list[Path]:
-        return sorted({file for pattern in _RUN_FILES for file in self.path.glob(pattern)})
-
     def checkpoint(self) -> dict[str, Any] | None:
         """What to resume from, or None to begin. Raises if beginning would overwrite something."""
-        files = self.run_files()
-        advice = "Pass --fresh to move them aside, or choose another Global.output_dir."
+        files = files_with_run_names(self.path)
+        if links := [file for file in files if file.is_symlink() and file.suffix != ".pth"]:
+            raise UserError(
+                f"{links[0]} is a link, and a run writes only within its folder. Put the file in its place."
+            )
+        has_begun = stored_config_in(self.path) is not None
+        if (self.path / _UNSAVED).exists() and not (self.path / LATEST).exists() and (has_begun or not files):
+            return None
+        checkpoint = None
         try:
             checkpoint = read_latest(self.path)
         except DataError as error:
-            if self._config_text().startswith(_CONFIG_HEADER):
-                raise UserError(f"{error} {advice}") from None
-            checkpoint = None
+            if has_begun:
+                raise UserError(f"{error} {_FRESH}") from None
         if checkpoint is not None and "run" in checkpoint:
             return checkpoint
-        if checkpoint is not None or (files and not self._config_text().startswith(_CONFIG_HEADER)):
+        if checkpoint is not None or (not has_begun and (files := files + self._foreign_config())):
+            advice = _FRESH if self._holds_a_run() else _not_a_run(files)
             raise UserError(f"{self.path} holds another program's files ({listed(f.name for f in files)}). {advice}")
-        if self.summary().get("finished") and any(file.suffix == ".pth" for file in files) and self._had_latest():
-            raise UserError(f"{self.path} holds a finished run's files, but no latest.pth to go on from. {advice}")
+        if results := [file.name for file in files if file.suffix == ".pth" or file.name == "summary.json"]:
+            raise UserError(
+                f"{self.path} holds a run's results ({listed(results)}), but no checkpoint to go on from. "
+                f"Put one back as {LATEST} to resume. Otherwise: {_FRESH}"
+            )
         return None
 
-    def _had_latest(self) -> bool:
-        """False for a run that was killed while it wrote its first and last ``latest.pth``."""
-        log = self.path / "train.log"
-        return not log.exists() or b"Files are in " in log.read_bytes()
+    def _foreign_config(self) -> list[Path]:
+        """A config.yml that is neither ours nor the one that the user is running."""
+        path = self.path / CONFIG_NAMES[0]
+        if not path.is_file() or was_written_by_a_run(path):
+            return []
+        return [] if self._own_config and path.samefile(self._own_config) else [path]
+
+    def _holds_a_run(self) -> bool:
+        """Ours or another trainer's, as against a project's folder with a few files of the same names."""
+        has_weights = any(file.suffix == ".pth" for file in files_with_run_names(self.path))
+        has_log = (self.path / "train.log").exists()
+        return bool(stored_config_in(self.path) or (has_log and (has_weights or self._foreign_config())))
+
+    def check_fresh_start(self) -> None:
+        """Raise if files are in the way that no run wrote."""
+        files = [file for file in files_with_run_names(self.path) if file.is_file()]
+        if files and not self._holds_a_run():
+            raise UserError(f"{self.path} holds {listed(file.name for file in files)}. {_not_a_run(files)}")
 
     def move_aside(self) -> None:
         """Only the run's files move, so data or a script that shares the folder stays where it is."""
-        if files := self.run_files():
-            own = self.path.resolve()
-            can_go_beside = not os.path.ismount(own) and os.access(own.parent, os.W_OK)
-            stem = f"{own}.old" if can_go_beside else own / "old"
-            aside = next(path for n in count(1) if not (path := Path(f"{stem}{n}")).exists())
-            aside.mkdir()
-            for file in sorted(files, key=lambda file: file.name == "config.yml"):
-                file.rename(aside / file.name)
-            logger.info("The earlier run was moved to %s.", aside)
+        if not self._holds_a_run():
+            return
+        files = files_with_run_names(self.path)
+        if not stored_config_in(self.path):
+            files += [*self._foreign_config(), *self.path.glob("events.out.tfevents.*")]
+        own = self.path.resolve()
+        can_go_beside = not os.path.ismount(own) and os.access(own.parent, os.W_OK)
+        stem = f"{own}.old" if can_go_beside else own / "old"
+        aside = next(path for n in count(1) if not os.path.lexists(path := Path(f"{stem}{n}")))
+        aside.mkdir()
+        for file in sorted(set(files), key=lambda file: file.name in CONFIG_NAMES):  # the config marks the run
+            file.rename(aside / file.name)
+        logger.info("The earlier run was moved to %s.", aside)
 
     def begin(self, config: dict[str, Any], is_resumed: bool) -> None:
         remove_partial_files(self.path)
-        text = _CONFIG_HEADER + dump_yaml({"format_version": CONFIG_VERSION, **config})
-        old_text = self._config_text()
-        if old_text == text:
-            return
+        text = CONFIG_HEADER + dump_yaml({"format_version": CONFIG_VERSION, **config})
+        path = stored_config_in(self.path)
+        old_text = path.read_text(encoding="utf-8", errors="replace") if path else ""
         if not is_resumed:
-            self.move_aside()  # another run's beginnings: it was stopped before its first checkpoint
-        elif old_text:
-            write_text(next(p for n in count(1) if not (p := self.path / f"config.{n}.yml").exists()), old_text)
-        write_text(self.path / "config.yml", text)
+            has_weights = any(file.suffix == ".pth" for file in files_with_run_names(self.path))
+            if has_weights or old_text != text:
+                self.move_aside()  # another run's beginnings: it was stopped before its first checkpoint
+            write_text(self.path / _UNSAVED, "")
+        elif path and old_text != text:
+            write_text(next(p for n in count(1) if not (p := path.with_suffix(f".{n}.yml")).exists()), old_text)
+        self._is_unsaved = (self.path / _UNSAVED).exists()
+        write_text(self._config_path(), text)
 
-    def summary(self) -> dict[str, Any]:
-        try:
-            return json.loads((self.path / "summary.json").read_text())
-        except (OSError, ValueError):
-            return {}
+    def _config_path(self) -> Path:
+        free = (self.path / name for name in CONFIG_NAMES if not os.path.lexists(self.path / name))
+        if path := stored_config_in(self.path) or next(free, None):
+            return path
+        raise UserError(f"{self.path} holds {listed(CONFIG_NAMES)}. Rename one, or choose another Global.output_dir.")
+
+    def note_checkpoint(self, is_finished: bool = False) -> None:
+        """From its first checkpoint on, or once it is finished, the run is never begun again unasked."""
+        if self._is_unsaved and (is_finished or (self.path / LATEST).exists()):
+            (self.path / _UNSAVED).unlink(missing_ok=True)
+            self._is_unsaved = False
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, json.dumps(content, indent=2) + "\n")
 
-    def _config_text(self) -> str:
-        path = self.path / "config.yml"
-        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+def _not_a_run(files: list[Path]) -> str:
+    if all(file.name in CONFIG_NAMES for file in files):
+        return "Pass --fresh to start beside them, or choose another Global.output_dir."
+    return "No run wrote them, so --fresh would not move them. Rename them, or choose another Global.output_dir."
 
 
 def _try_lock(descriptor: int, folder: Path) -> bool:

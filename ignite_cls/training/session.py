@@ -17,16 +17,20 @@ from ..errors import Interrupted, UserError
 from ..experiment.build import Experiment, OwnParts, build_experiment
 from ..handlers.core.collective import on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
+from ..handlers.core.events import on_step_end
 from ..handlers.core.run_state import run_state
 from ..handlers.evaluation import evaluation_mode
 from ..handlers.progress import format_values
+from ..handlers.storage.atomic_file import atomic_file
 from ..models.cost import net_info
 from ..models.weights import read_checkpoint
 from ..runtime.launch import on_main
 from ..support.console import file_log
 from ..support.randomness import seed_host
+from ..support.run_names import SAMPLE_IMAGES
 from ..tasks.catalogue import with_task_defaults
 from .resuming import accept_changes, check_data, continue_from_file, is_finished, resume
+from .run_files import holds_only_samples, read_summary
 from .run_folder import RunFolder
 from .trainer import Trainer, build_trainer
 
@@ -39,7 +43,7 @@ def run_training(config: Config, fresh: bool = False, own: OwnParts | None = Non
     """The run's summary."""
     # A restart by torchrun or SLURM repeats the command line, and must not move its own run aside.
     is_restart = any(int(os.environ.get(f"{launcher}_RESTART_COUNT", 0)) for launcher in ("TORCHELASTIC", "SLURM"))
-    folder = RunFolder(config.settings.output_dir)
+    folder = RunFolder(config.settings.output_dir, config.file)
     with file_log() as log:
         try:
             on_main(folder.lock)
@@ -55,7 +59,7 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
     config = with_task_defaults(config)
     if config.eval.batch_norm != "stored":
         raise config.eval.error("this is for the eval command; a saved model would not match its scores.", "batch_norm")
-    checkpoint = None if fresh else on_main(folder.checkpoint)
+    checkpoint = on_main(folder.check_fresh_start if fresh else folder.checkpoint)
     changes = accept_changes(checkpoint, config) if checkpoint else []
     experiment = build_experiment(config, resumed=checkpoint, own=own)
     if checkpoint:
@@ -83,9 +87,11 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
 
     on_main(begin)
     _introduce(experiment, trainer)
+    on_step_end(trainer.engine, lambda engine: folder.note_checkpoint())
     trainer.run()
     on_any_rank(False)  # no rank leaves, and so gets rank 0 killed, before the files are written
     stop = run_state(trainer.engine).stop
+    folder.note_checkpoint(is_finished=not stop or stop.finished)
     if stop and not stop.finished:
         logger.info("Saved at step %d. Run the same command again to continue.", trainer.engine.state.iteration)
     if stop and stop.signal:
@@ -118,7 +124,7 @@ def _introduce(experiment: Experiment, trainer: Trainer) -> None:
 
 
 def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retests: bool = False) -> dict[str, Any]:
-    summary = on_main(folder.summary)
+    summary = on_main(lambda: read_summary(folder.path))
     model_file = on_main(
         lambda: next((p for n in ("best", "latest") if (p := folder.path / f"{n}.pth").exists()), None)
     )
@@ -138,7 +144,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retes
             if summary.get(name):
                 logger.info("%-9s %s", f"{name}:", format_values(summary[name]))
         logger.info("Files are in %s", folder.path)
-        if model_file and (images := _images_to_try(experiment, folder.path / "sample_images")):
+        if model_file and (images := _images_to_try(experiment, folder.path / SAMPLE_IMAGES)):
             logger.info("Try it: %s", shlex.join([*_own_command(), "predict", str(model_file), *images]))
     return summary
 
@@ -156,12 +162,15 @@ def _images_to_try(experiment: Experiment, folder: Path) -> list[str]:
     located = [split.samples.locate(sample) for sample in split.samples.spread(_SAMPLE_IMAGES)] if split else []
     if paths := [path for part, row in located if (path := part.source.path(row))]:
         return [os.path.join(".", path) if path.startswith("-") else path for path in paths[:2]]
+    if os.path.lexists(folder) and not holds_only_samples(folder):
+        return []
     for number, (part, row) in enumerate(located, 1):
         seed_host(number)
         name = "".join(character for character in part.source.label(row) if character.isalnum())[:40]
         folder.mkdir(exist_ok=True)
         try:
-            as_pil(decode(part.source.read(row))).save(folder / f"{number}_{name}.png")
+            with atomic_file(folder / f"{number}_{name}.png") as file:
+                as_pil(decode(part.source.read(row))).save(file, "PNG")
         except UnreadableImage:
             continue
     return [str(folder)] if located else []

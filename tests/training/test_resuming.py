@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 import shutil
@@ -58,8 +59,58 @@ def test_a_damaged_latest_falls_back(cli, paused, damage):
     Path("run/latest.pth").write_bytes(content[:1000] if damage == "truncate" else content)
     Path("run/.latest.pth.1.partial.tmp").touch()
     assert "Falling back to run/latest.previous.pth, from step 6" in cli("train", paused).out
+    assert torch.load("run/latest.previous.pth")["global_step"] == 6  # the damaged file has not replaced it
     cli("train", paused, "-o", "Global.output_dir=twin")
     assert differences(Path("run"), Path("twin")) == []
+
+
+def test_a_resume_falls_back_to_the_newest_whole_file_of_any_name(cli, classifier):
+    config = with_mishap(merged(classifier, Global={"save_iter_step": 2, "use_ema": True}), 11, "SIGTERM")
+    cli("train", config, status=143)
+    Path("run/latest.pth").unlink()
+    for name in ("latest.previous.pth", "iter_6_10.pth"):
+        Path("run", name).write_bytes(Path("run", name).read_bytes()[:-999])
+    assert "Falling back to run/iter_6_8.pth, from step 8" in cli("train", config).out
+    cli("train", config, "-o", "Global.output_dir=twin")
+    assert differences(Path("run"), Path("twin")) == []
+
+
+@pytest.fixture
+def best_ahead(cli, classifier):
+    """The config of a run that died with best.pth from step 10, and latest.pth from step 6."""
+    config = merged(classifier, Global={"eval_batch_step": 2}, Metric={"main_indicator": "loss"})
+    with pytest.raises(RuntimeError, match="planted"):
+        cli("train", with_mishap(config, 11, "raise"))
+    assert [torch.load(f"run/{name}.pth")["global_step"] for name in ("best", "latest")] == [10, 6]
+    return with_mishap(config, 11, "raise")
+
+
+def best_of_summary():
+    return json.loads(Path("run/summary.json").read_text())["best"]
+
+
+@pytest.mark.parametrize("change", ["Optimizer.lr=50", "Handlers.time_limit.seconds=1e-6", "Global.epoch_num=1"])
+def test_a_best_file_from_after_the_checkpoint_is_kept_and_reported(cli, best_ahead, change):
+    before = Path("run/best.pth").read_bytes()
+    cli("train", best_ahead, "-o", change)
+    assert Path("run/best.pth").read_bytes() == before and best_of_summary() == torch.load("run/best.pth")["metrics"]
+
+
+def test_and_does_not_disturb_an_exact_resume(cli, best_ahead):
+    cli("train", best_ahead)
+    cli("train", best_ahead, "-o", "Global.output_dir=twin")
+    assert differences(Path("run"), Path("twin")) == []
+
+
+def test_a_best_file_that_has_gone_is_chosen_anew(cli, paused):
+    Path("run/best.pth").unlink()
+    assert "chosen anew" in cli("train", paused, "-o", "Optimizer.lr=50").out
+    assert best_of_summary() == torch.load("run/best.pth")["metrics"]
+
+
+def test_the_summary_never_names_a_best_file_that_was_not_written(classifier):
+    launch = Launch(["train", write_config(classifier)], Path("log"), limit_file_size)
+    assert launch.wait() == 1 and not Path("run/best.pth").exists() and not Path("run/summary.json").exists()
 
 
 def limit_file_size():

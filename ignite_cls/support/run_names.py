@@ -1,0 +1,25 @@
+"""The names by which a run's folder is known, also to code that only has to keep clear of one."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+CONFIG_NAMES = ("config.yml", "run_config.yml")
+"""The second is for a folder in which the user has a config.yml of their own."""
+CONFIG_HEADER = "# Written by ignite_cls: this run's settings, defaults included. It is a valid config.\n"
+SAMPLE_IMAGES = "sample_images"
+SAMPLE_IMAGE = re.compile(r"\d_\w*\.png")
+BATCH_PICTURE = "check_batch.png"
+
+
+def was_written_by_a_run(config: Path) -> bool:
+    if not config.is_file():
+        return False
+    with config.open("rb") as file:
+        return file.read(len(CONFIG_HEADER) - 1) == CONFIG_HEADER.rstrip().encode()
+
+
+def stored_config_in(folder: Path) -> Path | None:
+    """The resolved config of the run that has begun in the folder, if one has."""
+    return next(filter(was_written_by_a_run, (folder / name for name in reversed(CONFIG_NAMES))), None)
