@@ -75,6 +75,14 @@ class OnlyClass:
         return [float(label == self.label) for label in labels]
 
 
+class GivenWeights:
+    def __init__(self, values):
+        self.values = values
+
+    def weights(self, labels):
+        return self.values
+
+
 class VetoAll:
     stage = "guard"
 

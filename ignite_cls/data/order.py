@@ -27,10 +27,42 @@ class Quota:
 
     ids: np.ndarray
     count: int
+    group: str = ""
+    """The source of a ``MixedDataSet`` that they come from."""
 
     def draw(self, rng: np.random.RandomState) -> np.ndarray:
         copies, rest = divmod(self.count, len(self.ids))
         return np.concatenate([*[self.ids] * copies, rng.permutation(self.ids)[:rest] if rest else self.ids[:0]])
+
+    def mass(self, positions: np.ndarray) -> float:
+        """In proportion to how often an epoch takes the samples at these positions."""
+        return len(positions)
+
+    def part(self, positions: np.ndarray, count: int) -> Quota:
+        return Quota(self.ids[positions], count, self.group)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightedQuota(Quota):
+    """Takes each sample, and each stratum, as often as its weight says. Each epoch rounds the fractions anew."""
+
+    weights: np.ndarray
+    strata: np.ndarray
+
+    def draw(self, rng: np.random.RandomState) -> np.ndarray:
+        # Systematic sampling: lay the weights end to end, stratum by stratum, and step through them evenly.
+        order = rng.permutation(len(self.ids))
+        rank_of_stratum = rng.permutation(self.strata.max() + 1)
+        order = order[np.argsort(rank_of_stratum[self.strata[order]], kind="stable")]
+        ends = np.cumsum(self.weights[order])
+        points = (np.arange(self.count) + rng.random_sample()) * (ends[-1] / self.count)
+        return self.ids[order[np.searchsorted(ends[:-1], points, side="right")]]
+
+    def mass(self, positions: np.ndarray) -> float:
+        return float(self.weights[positions].sum())
+
+    def part(self, positions: np.ndarray, count: int) -> WeightedQuota:
+        return WeightedQuota(self.ids[positions], count, weights=self.weights[positions], strata=self.strata[positions])
 
 
 def apportion(total: int, weights: Sequence[float]) -> list[int]:
@@ -39,7 +71,15 @@ def apportion(total: int, weights: Sequence[float]) -> list[int]:
     return np.diff(bounds, prepend=0).tolist()
 
 
-def source_quotas(samples: Samples, samples_per_epoch: int | None = None) -> list[Quota]:
+def apportion_to_all(total: int, weights: Sequence[float]) -> list[int]:
+    """The same, but a share that rounds to nothing gets 1, or its samples would never be seen."""
+    return [max(count, int(weight > 0)) for count, weight in zip(apportion(total, weights), weights, strict=True)]
+
+
+Apportion = Callable[[int, Sequence[float]], list[int]]
+
+
+def source_quotas(samples: Samples, samples_per_epoch: int | None, share_out: Apportion) -> list[Quota]:
     """By each source's ratio or, where sources are mixed, by weight."""
     parts = samples.parts
     counts = [part.source.epoch_share(len(part.rows)) for part in parts]
@@ -49,29 +89,21 @@ def source_quotas(samples: Samples, samples_per_epoch: int | None = None) -> lis
             group_count = sum(count for other, count in zip(parts, counts, strict=True) if other.group == part.group)
             weights[index] = part.weight * counts[index] / group_count
     if any(weights):
-        counts = apportion(samples_per_epoch or sum(counts), weights)
-    spans = zip(samples.offsets, samples.offsets[1:], counts, strict=False)
-    return [Quota(np.arange(start, end, dtype=np.int32), count) for start, end, count in spans if count]
+        counts = share_out(samples_per_epoch or sum(counts), weights)
+    spans = zip(parts, samples.offsets, samples.offsets[1:], counts, strict=False)
+    return [Quota(np.arange(start, end, dtype=np.int32), n, part.group) for part, start, end, n in spans if n]
 
 
-def subdivide(quotas: Sequence[Quota], values: np.ndarray) -> dict[int, list[Quota]]:
+def subdivide(quotas: Sequence[Quota], values: np.ndarray, share_out: Apportion) -> dict[int, list[Quota]]:
     """Split each quota by the samples' values, in proportion, so that every epoch has as many of each value."""
     divided: dict[int, list[Quota]] = {}
     for quota in quotas:
         members = ids_by_value(values[quota.ids])
-        counts = apportion(quota.count, [len(positions) for positions in members.values()])
+        counts = share_out(quota.count, [quota.mass(positions) for positions in members.values()])
         for (value, positions), count in zip(members.items(), counts, strict=True):
             if count:
-                divided.setdefault(value, []).append(Quota(quota.ids[positions], count))
+                divided.setdefault(value, []).append(quota.part(positions, count))
     return dict(sorted(divided.items()))
-
-
-def balanced(quotas: Sequence[Quota], classes: np.ndarray) -> list[Quota]:
-    """The same number of samples an epoch, shared equally among the classes."""
-    ids = np.concatenate([quota.ids for quota in quotas])
-    members = list(ids_by_value(classes[ids]).values())
-    counts = apportion(sum(quota.count for quota in quotas), [1] * len(members))
-    return [Quota(ids[positions], count) for positions, count in zip(members, counts, strict=True)]
 
 
 @dataclass(frozen=True)

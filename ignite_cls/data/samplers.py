@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .images import UnreadableImage
-from .order import Bucket, Quota, apportion, balanced, subdivide
+from .order import Bucket, Quota, subdivide
 from .pipeline import Pipeline
+from .reweighing import OrderRules
 from .samples import Samples
 from .transforms.text_resize import RatioResize
 
@@ -24,6 +25,7 @@ class Population:
     ranks: int
     classes: Callable[[], np.ndarray]
     aspect_buckets: np.ndarray | None
+    rules: OrderRules = field(default_factory=OrderRules)
 
 
 def aspect_buckets(samples: Samples, pipeline: Pipeline) -> np.ndarray | None:
@@ -47,7 +49,7 @@ class PlainSampler:
     def buckets(self, population: Population) -> list[Bucket]:
         if population.aspect_buckets is None:
             return [Bucket(population.quotas, population.batch_size * population.ranks)]
-        divided = subdivide(population.quotas, population.aspect_buckets)
+        divided = subdivide(population.quotas, population.aspect_buckets, population.rules.apportion)
         return [Bucket(quotas, self._batch_size(r, population) * population.ranks) for r, quotas in divided.items()]
 
     def _batch_size(self, aspect_bucket: int, population: Population) -> int:
@@ -58,7 +60,8 @@ class BalancedSampler(PlainSampler):
     """Shows every class equally often."""
 
     def buckets(self, population: Population) -> list[Bucket]:
-        return [Bucket(balanced(population.quotas, population.classes()), population.batch_size * population.ranks)]
+        quotas = population.rules.balanced(population.quotas, population.classes())
+        return super().buckets(replace(population, quotas=quotas))
 
 
 class RatioSampler(PlainSampler):
@@ -81,17 +84,14 @@ class RatioSampler(PlainSampler):
 class WeightedSampler(PlainSampler):
     """Shows each sample as often as its weight says. A sampler given by import path supplies the weights."""
 
-    def __init__(self, weights: Sequence[float]) -> None:
+    def __init__(self, weights: Sequence[float], sample_count: int) -> None:
         self._weights = np.asarray(weights, np.float64)
+        if self._weights.shape != (sample_count,) or not np.all(np.isfinite(self._weights) & (self._weights >= 0)):
+            raise ValueError(f"weights(labels) must give {sample_count:,} finite numbers of 0 or more, one a sample.")
 
     def buckets(self, population: Population) -> list[Bucket]:
-        levels, level_of = np.unique(self._weights, return_inverse=True)
-        members = [
-            (levels[k], quota) for k, quotas in subdivide(population.quotas, level_of).items() for quota in quotas
-        ]
-        counts = apportion(sum(q.count for _, q in members), [weight * q.count for weight, q in members])
-        weighted = [Quota(quota.ids, count) for (_, quota), count in zip(members, counts, strict=True)]
-        return super().buckets(replace(population, quotas=[quota for quota in weighted if quota.count]))
+        quotas = population.rules.weighted(population.quotas, self._weights)
+        return super().buckets(replace(population, quotas=quotas)) if quotas else []
 
 
 SAMPLERS = {"BalancedSampler": BalancedSampler, "RatioSampler": RatioSampler}

@@ -10,6 +10,7 @@ from torch import nn
 
 from ..config.schema import Config
 from ..data.feeds import EvaluationFeed, TrainingFeed
+from ..data.reweighing import ORDER_RULES, OrderRules
 from ..handlers.core.collective import world_size
 from ..models.pretrained import Pretrained, pretrained_source
 from ..runtime.device import Runtime
@@ -48,6 +49,7 @@ class Experiment:
     test: EvaluationFeed | None
     planned_ranks: int
     """The process count that fixed the total batch size."""
+    order_version: int
     data_digests: dict[str, dict[str, Any]]
 
     @property
@@ -88,7 +90,8 @@ def build_experiment(
         runtime.channels_last = False  # with no image to try, a model that cannot take it would fail in mid-run
     place_model(model, task, runtime, pipelines.evaluation)
 
-    builder = FeedBuilder(task, model, runtime)
+    order_version = resumed["run"].get("order_version", 1) if resumed else OrderRules.version
+    builder = FeedBuilder(task, model, runtime, ORDER_RULES[order_version])
     _screen(builder, splits, pipelines, old_labels, resumed)
     ranks = resumed["run"]["planned_ranks"] if resumed else world_size()
     training = builder.training_feed(splits.training, pipelines.training, ranks) if splits.training else own.training
@@ -105,6 +108,7 @@ def build_experiment(
         evaluation={**own.evaluation, **feeds},
         test=builder.evaluation_feed(splits.test, pipelines.evaluation) if splits.test else None,
         planned_ranks=ranks,
+        order_version=order_version,
         data_digests=builder.digests,
     )
 

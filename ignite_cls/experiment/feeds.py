@@ -18,6 +18,7 @@ from ..data.caches import DiskCache
 from ..data.feeds import EvaluationSamples, TrainingSamples
 from ..data.order import Bucket, Quota, TrainingOrder, evaluation_requests, source_quotas
 from ..data.pipeline import Pipeline
+from ..data.reweighing import OrderRules
 from ..data.samplers import SAMPLERS, PlainSampler, Population, RatioSampler, WeightedSampler, aspect_buckets
 from ..data.screening import LabelCheck, report_losses, screen
 from ..errors import listed
@@ -44,6 +45,7 @@ class FeedBuilder:
     task: Task
     model: nn.Module
     runtime: Runtime
+    rules: OrderRules = field(default_factory=OrderRules)
     digests: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By split: what tells a resumed run whether its data is the same."""
     _skipped: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -91,12 +93,14 @@ class FeedBuilder:
             maker.disk = construct(
                 DiskCache, split.dataset, decoding, split.dataset.keys() - {"cache_dir", "cache_size"}
             )
-        quotas = source_quotas(split.samples, options.samples_per_epoch)
+        quotas = source_quotas(split.samples, options.samples_per_epoch, self.rules.apportion)
         if not quotas:
             raise split.dataset.error("ratio_list leaves no sample for an epoch. Raise it.")
         sampler = self._sampler(split)
         last_batch = sampler.last_batch or ("drop" if loader.drop_last else "keep")
         buckets = self._buckets(sampler, split, pipeline, quotas, ranks)
+        if not buckets:
+            raise split.settings.error("it gives every sample a weight of 0.", "sampler")
         shuffles = bool(sampler.last_batch) or loader.shuffle
         order = TrainingOrder(buckets, self.task.config.settings.seed, shuffles, last_batch)
         if not order.steps_per_epoch:
@@ -131,7 +135,11 @@ class FeedBuilder:
             raise section.error(
                 "a sampler of your own needs a method weights(labels), giving a number a sample.", "name"
             )
-        return WeightedSampler(sampler.weights(list(split.samples.labels())))
+        weights = sampler.weights(list(split.samples.labels()))
+        try:
+            return WeightedSampler(weights, len(split.samples))
+        except (ValueError, TypeError) as error:
+            raise section.error(str(error), "name") from None
 
     def _buckets(
         self, sampler: PlainSampler, split: Split, pipeline: Pipeline, quotas: list[Quota], ranks: int
@@ -149,7 +157,7 @@ class FeedBuilder:
         batch_size = split.settings.loader.batch_size_per_card
         if isinstance(sampler, RatioSampler):
             batch_size = sampler.first_bs
-        return sampler.buckets(Population(quotas, batch_size, ranks, classes, aspects))
+        return sampler.buckets(Population(quotas, batch_size, ranks, classes, aspects, self.rules))
 
     def _loading(self, loader: Loader, maker: BatchMaker) -> tuple[int, bool]:
         """The number of workers, and whether to pin memory."""

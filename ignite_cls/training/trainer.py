@@ -184,6 +184,7 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
             "training_preprocessing": experiment.pipelines.training.describe(),
             "run": {
                 "planned_ranks": experiment.planned_ranks,
+                "order_version": experiment.order_version,
                 "data": experiment.data_digests,
                 **conditions(experiment),
                 **rules_to_store(config),
