@@ -15,6 +15,7 @@ from ..data.feeds import EvaluationFeed
 from ..engines import create_evaluator
 from ..errors import listed
 from ..handlers.core.collective import gather, rank, world_size
+from ..handlers.core.errors import DataError
 from ..handlers.core.plain_values import plain
 from ..handlers.progress import format_values, progress_bar
 from ..runtime.device import Runtime
@@ -89,5 +90,15 @@ class Scorer:
         forward_seconds = sum(spent for _, spent in shards) / world_size()
         scores = plain(scores | {"skipped": len(skipped), "fps": scores["num_samples"] / max(forward_seconds, 1e-9)})
         if is_validation:
+            self._refuse_remnant(name, scores)
             self._task.use_thresholds(scores)
         return scores
+
+    def _refuse_remnant(self, name: str, scores: Mapping[str, Any]) -> None:
+        """Scores of what is left of a set cannot be compared with those of the whole."""
+        total, allowed = scores["num_samples"] + scores["skipped"], self._task.config.settings.max_lost_share
+        if scores["skipped"] > allowed * total:
+            raise DataError(
+                f"{name}: {scores['skipped']:,} of {total:,} images cannot be read, more than Global.max_lost_share "
+                f"({allowed:g}) allows, so the rest must not choose the best model. Restore them, and run again."
+            )
