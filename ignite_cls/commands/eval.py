@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..errors import UserError
 from ..support.console import printable
 from ..support.csv_output import row_writer
 from .options import add_config, add_force, add_json, add_processes, add_trust, new_file, print_json, target_of
+
+_NAMES_DATA = re.compile(r"Eval\.(dataset(?!\.transforms)|sets|split)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
+    if arguments.data and (clash := next((o for o in arguments.overrides if _NAMES_DATA.match(o)), None)):
+        raise UserError(f"-o {clash}: {arguments.data} is scored in place of that data. Give one of the two.")
     table = new_file(arguments.csv, arguments.force) if arguments.csv else None
     from ..experiment.model_file import device_setting
     from ..runtime.launch import launch
@@ -45,7 +51,7 @@ def _score(
     from ..handlers.core.collective import rank
     from ..handlers.progress import format_values
 
-    trained = open_model(target, overrides, trust_code)
+    trained = open_model(target, overrides, trust_code, reads_data=True)
     evaluation = read_evaluation_data(trained, data, split)
     apply_batch_norm_mode(trained, evaluation)
     sets: dict[str, Any] = {}

@@ -28,7 +28,9 @@ def run(arguments: argparse.Namespace) -> None:
     from ..evaluation.data import read_evaluation_data
     from ..experiment.model_file import open_model
 
-    trained = open_model(arguments.model, ["Global.device=cpu", *arguments.overrides], arguments.trust_code)
+    trained = open_model(
+        arguments.model, ["Global.device=cpu", *arguments.overrides], arguments.trust_code, reads_data=True
+    )
     feed = None
     try:
         feed = read_evaluation_data(trained, arguments.data).main_set

@@ -18,6 +18,7 @@ from ..support.findings import Findings
 from ..tasks.base import Task
 from ..tasks.catalogue import task_for
 from .feeds import FeedBuilder
+from .idle_settings import warn_of_idle_settings
 from .model import Pipelines, fresh_model, load_pretrained, misfit_of_labels, place_model, plan_pipelines
 from .splits import Splits, no_dataset, read_splits
 
@@ -73,6 +74,7 @@ def build_experiment(
     own = own or OwnParts()
     runtime = Runtime.start(config.settings)
     task = task_for(config, findings or Findings(), own.task)
+    warn_of_idle_settings(task)
     pretrained = None if resumed else pretrained_source(config["Architecture"], config["Global"])
     splits = read_splits(task.config, task)
     if not splits.training and not own.training:

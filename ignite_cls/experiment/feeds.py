@@ -24,6 +24,7 @@ from ..data.screening import LabelCheck, report_losses, screen
 from ..errors import listed
 from ..runtime.device import Runtime, cores_per_rank
 from ..tasks.base import Task
+from .idle_settings import warn_of_no_effect
 from .splits import Split
 
 logger = logging.getLogger(__name__)
@@ -93,6 +94,8 @@ class FeedBuilder:
             maker.disk = construct(
                 DiskCache, split.dataset, decoding, split.dataset.keys() - {"cache_dir", "cache_size"}
             )
+        elif options.cache_dir:
+            warn_of_no_effect(self.task.findings, split.dataset, "cache_dir", "only photographs are cached on disk")
         quotas = source_quotas(split.samples, options.samples_per_epoch, self.rules.apportion)
         if not quotas:
             raise split.dataset.error("ratio_list leaves no sample for an epoch. Raise it.")
@@ -118,7 +121,8 @@ class FeedBuilder:
             logger.info("%s: drop_last has no effect on evaluation, which counts every sample.", split.title)
         maker = BatchMaker.of(split.samples, pipeline, self.task.label_encoder(), for_training=False)
         sampler = self._sampler(split)
-        if not isinstance(sampler, RatioSampler):
+        if split.settings.sampler and not isinstance(sampler, RatioSampler):
+            warn_of_no_effect(self.task.findings, split.settings.section, "sampler", "each sample is scored once")
             sampler = PlainSampler()
         everything = [Quota(np.arange(len(split.samples)), len(split.samples))]
         requests = evaluation_requests(self._buckets(sampler, split, pipeline, everything, ranks=1))

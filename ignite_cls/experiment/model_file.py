@@ -17,6 +17,7 @@ from ..support.console import without_notices
 from ..support.findings import Findings
 from ..tasks.catalogue import task_for
 from .model import fresh_model
+from .overrides import refuse_idle_overrides
 from .trained_model import TrainedModel, model_from_config
 
 
@@ -26,12 +27,21 @@ def is_config(target: str | Path) -> bool:
 
 
 def open_model(
-    target: str | Path, overrides: Sequence[str] = (), trust_code: bool = False, needs_weights: bool = True
+    target: str | Path,
+    overrides: Sequence[str] = (),
+    trust_code: bool = False,
+    *,
+    needs_weights: bool = True,
+    reads_data: bool = False,
 ) -> TrainedModel:
-    """The model in evaluation mode, with its task and preprocessing. It reads no data that it can do without."""
+    """The model in evaluation mode, with its task and preprocessing. It reads no data that it can do without.
+
+    Args:
+        reads_data: Whether the caller will score it, so that overrides of the data and the scores have an effect.
+    """
     if is_config(target):
         return _from_config(load_config(target, overrides), needs_weights)
-    return _from_file(_file_in(Path(target).expanduser()), overrides, trust_code)
+    return _from_file(_file_in(Path(target).expanduser()), parse_overrides(overrides), trust_code, reads_data)
 
 
 def device_setting(target: str | Path, overrides: Sequence[str]) -> str:
@@ -58,7 +68,7 @@ def _from_config(config: Config, needs_weights: bool) -> TrainedModel:
     return model_from_config(config)
 
 
-def _from_file(path: Path, overrides: Sequence[str], trust_code: bool) -> TrainedModel:
+def _from_file(path: Path, overrides: Section, trust_code: bool, reads_data: bool) -> TrainedModel:
     onnx_model = OnnxModel(path) if path.suffix == ".onnx" else None
     stored: dict[str, Any] = onnx_model.description if onnx_model else read_checkpoint(path, "The model file")
     if not isinstance(stored.get("config"), dict):
@@ -69,13 +79,15 @@ def _from_file(path: Path, overrides: Sequence[str], trust_code: bool) -> Traine
     config.child("Global").update(device="cpu" if onnx_model else "auto", checkpoints=None)
     if "task" not in stored:  # OpenOCR's: it names its dictionary without holding it
         config["Global"]["pretrained_model"] = str(path)
-        return model_from_config(resolve(merge(config, parse_overrides(overrides))))
+        return model_from_config(resolve(merge(config, overrides)))
     if stored["preprocessing"] is None:
         raise UserError(
             f"{path} was trained on batches of your own, so it does not know how to prepare an image. Load its "
             "state_dict yourself, or train with Eval.dataset.transforms set to your preprocessing."
         )
-    task = task_for(resolve(merge(config, parse_overrides(overrides))), Findings(), stored["task"])
+    task = task_for(resolve(merge(config, overrides)), Findings(), stored["task"])
+    task.check_thresholds(stored["config"], stored["evaluation"] or {})
+    refuse_idle_overrides(resolve(config), overrides, task, reads_data, is_onnx=onnx_model is not None)
     pipeline = Pipeline.from_description(stored["preprocessing"], str(path), trust_code)
     model = onnx_model or fresh_model(task)
     if onnx_model is None:

@@ -12,7 +12,7 @@ from ignite.metrics import Metric
 from torch import Tensor, nn
 
 from ..config.components import construct, find, is_import_path
-from ..config.schema import Config
+from ..config.schema import LABEL_KEYS, Config
 from ..config.section import Section, to_plain
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
@@ -57,6 +57,10 @@ class Task(ABC):
     """Output rows before the first label's."""
     is_stratified: ClassVar[bool] = False
     """Whether a held-out share keeps the proportions of the labels."""
+    unused_settings: ClassVar[tuple[str, ...]] = ("class_list_path", *LABEL_KEYS, "right_to_left")
+    """The keys of ``Global`` that only other tasks read."""
+    evaluation_sections: ClassVar[tuple[str, ...]] = ("Metric",)
+    """The component sections that still matter when a model file is scored."""
     ensemble: ClassVar[type[Ensemble]] = Ensemble
     score_names: tuple[str, ...]
     """The scores that may select the best model."""
@@ -156,6 +160,9 @@ class Task(ABC):
 
     def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:  # noqa: B027
         """Decide from now on as the evaluation with these scores did."""
+
+    def check_thresholds(self, trained_with: Mapping[str, Any], scores: Mapping[str, Any]) -> None:  # noqa: B027
+        """Raise if the config asks for other decisions than those stored with weights of this config and scores."""
 
     def own_metric(self) -> tuple[str, Metric] | None:
         """The Ignite metric that ``Metric.name`` imports, with the name under which it reports."""

@@ -26,6 +26,8 @@ _APPLICABLE = (
     # Data may move: its fingerprint tells whether it is still the same.
     *("*.data_dir", "*.data_dir_list", "*.label_file_list", "*.download", "Global.*_path"),
 )
+# Whoever changes one of these expects other results, which a finished run will not give.
+_SHAPE_RESULTS = ("Optimizer.lr", "Global.eval_*", "Metric.per_class")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Change:
     is_applicable: bool
     reopens_run: bool
     """Whether a run that was stopped early should go on with it."""
+
+    @property
+    def shapes_results(self) -> bool:
+        return self.reopens_run or any(fnmatchcase(self.key, pattern) for pattern in _SHAPE_RESULTS)
 
     def __str__(self) -> str:
         return f"{self.key}: {_shown(self.old)} -> {_shown(self.new)}"

@@ -32,9 +32,24 @@ def accept_changes(checkpoint: Mapping[str, Any], config: Config) -> list[Change
             f"{config.settings.output_dir} holds a run whose settings cannot change like this:{lines}\n"
             f"Undo that to resume. Otherwise: {_WAYS_OUT}"
         )
-    for change in changes:
-        logger.info("Changed setting, applied: %s", change)
     return changes
+
+
+def leave_finished(changes: list[Change], config: Config) -> None:
+    """Say that there is nothing to do, and raise if a change asks for other results."""
+    folder = config.settings.output_dir
+    if refused := [change for change in changes if change.shapes_results]:
+        lines = "".join(f"\n  {change}" for change in refused)
+        raise UserError(
+            f"The run in {folder} is already finished, so these changes would have no effect:{lines}\n"
+            f"Raise Global.epoch_num to go on with them. Otherwise: {_WAYS_OUT}"
+        )
+    logger.info(
+        "The run in %s is already finished. Raise Global.epoch_num to go on, or pass --fresh to start again.", folder
+    )
+    for change in changes:
+        if not change.key.startswith("Test."):
+            logger.info("Changed setting, with no step left to act on: %s", change)
 
 
 def check_data(checkpoint: Mapping[str, Any], experiment: Experiment) -> None:
@@ -68,6 +83,10 @@ def is_finished(checkpoint: Mapping[str, Any], trainer: Trainer, config: Config,
 
 
 def resume(checkpoint: Mapping[str, Any], trainer: Trainer, experiment: Experiment, changes: list[Change]) -> None:
+    for change in changes:
+        logger.info("Changed setting, applied: %s", change)
+    if experiment.config.settings.checkpoints not in (None, checkpoint["config"]["Global"].get("checkpoints")):
+        logger.warning("Global.checkpoints is not read: the folder's own run outranks it. --fresh would start from it.")
     new_rate = trainer.optimizer.param_groups[0]["lr"]
     restore(checkpoint, trainer.engine, experiment.model, trainer.optimizer, trainer.states)
     if any(change.key == "Optimizer.lr" for change in changes):
@@ -96,13 +115,17 @@ def continue_from_file(trainer: Trainer, experiment: Experiment) -> None:
     if "epoch" not in checkpoint:
         raise settings.error("the file holds only weights. Give it as Global.pretrained_model.", "checkpoints")
     if checkpoint.get("optimizer"):
+        configured = [dict(group) for group in trainer.optimizer.param_groups]
         try:
             load_optimizer(trainer.optimizer, checkpoint["optimizer"])
-        except ValueError:
+        except (ValueError, KeyError):
             raise settings.error(
                 "its optimizer has other parameter groups. Set Optimizer as it was, or use Global.pretrained_model.",
                 "checkpoints",
             ) from None
+        # The file gives the moments. The rate and the other settings are the config's, as the log says.
+        for group, settings_of_group in zip(trainer.optimizer.param_groups, configured, strict=True):
+            group.update(settings_of_group)
     else:
         logger.warning("%s holds no optimizer state, so the optimizer starts fresh.", experiment.pretrained.origin)
     is_same_course = checkpoint.get("steps_per_epoch") == trainer.feed.steps_per_epoch

@@ -29,7 +29,7 @@ from ..support.console import file_log
 from ..support.randomness import seed_host
 from ..support.run_names import SAMPLE_IMAGES
 from ..tasks.catalogue import with_task_defaults
-from .resuming import accept_changes, check_data, continue_from_file, is_finished, resume
+from .resuming import accept_changes, check_data, continue_from_file, is_finished, leave_finished, resume
 from .run_files import holds_only_samples, read_summary
 from .run_folder import RunFolder
 from .trainer import Trainer, build_trainer
@@ -67,10 +67,7 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
     trainer = build_trainer(experiment)
 
     if checkpoint and is_finished(checkpoint, trainer, config, changes):
-        logger.info(
-            "The run in %s is already finished. Raise Global.epoch_num to go on, or pass --fresh to start again.",
-            folder.path,
-        )
+        leave_finished(changes, config)
         experiment.model.load_state_dict(checkpoint["state_dict"])  # a caller's own model is trained either way
         return _conclude(experiment, trainer, folder, any(change.key.startswith("Test.") for change in changes))
     if checkpoint:
@@ -128,12 +125,15 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retes
     model_file = on_main(
         lambda: next((p for n in ("best", "latest") if (p := folder.path / f"{n}.pth").exists()), None)
     )
-    if experiment.test and model_file and summary.get("finished") and (retests or "test" not in summary):
+    test_data = experiment.data_digests.get("Test")
+    is_stale = retests or "test" not in summary or summary.get("test_data", test_data) != test_data
+    if experiment.test and model_file and summary.get("finished") and is_stale:
         best = on_main(lambda: read_checkpoint(model_file))
         experiment.model.load_state_dict(best["state_dict"])
         experiment.task.use_thresholds(best["evaluation"])
         with evaluation_mode(experiment.model):
             summary["test"] = trainer.scorer.score(experiment.model, experiment.test, "test")
+        summary["test_data"] = test_data
         if rank() == 0:
             folder.write_json("summary.json", summary)
     if rank() == 0:

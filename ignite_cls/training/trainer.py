@@ -25,6 +25,7 @@ from ..engines import create_trainer
 from ..errors import suggest
 from ..evaluation.scoring import Scorer
 from ..experiment.build import Experiment
+from ..experiment.idle_settings import warn_of_no_effect
 from ..handlers.core.collective import world_size
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
@@ -138,6 +139,8 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
                 experiment.task.findings.warn(key, f"{section.locate()}: {problem}")
         if is_wanted(handler):
             built[key] = handler
+    if not any("schedule" in inspect.signature(factory).parameters for factory in factories.values()):
+        warn_of_no_effect(experiment.task.findings, experiment.config, "LRScheduler", "no handler sets the rate")
     for key, handler in sorted(built.items(), key=lambda entry: handlers.STAGES.index(stage_of(entry[1]))):
         handler.attach(trainer.engine)
         trainer.handlers[key] = handler
@@ -216,6 +219,10 @@ def _schedule(experiment: Experiment, trainer: Trainer) -> Schedule:
         schedule(0, span)
     except ValueError as error:
         raise section.error(f"{error}.") from None
+    cycles_momentum = getattr(schedule, "cycle_momentum", False) and "betas" not in trainer.optimizer.defaults
+    if cycles_momentum and "momentum" in experiment.config["Optimizer"]:
+        reason = "OneCycleLR sets the momentum unless cycle_momentum is false"
+        warn_of_no_effect(experiment.task.findings, experiment.config["Optimizer"], "momentum", reason)
     if warmup_length(schedule, span) >= trainer.total_steps:
         experiment.task.findings.warn(
             "long_warmup",

@@ -1,7 +1,9 @@
 import sys
 
 import pytest
+import torch
 
+from ignite_cls import train
 from ignite_cls.config.shorthand import BUILT_IN
 from tests.support.configs import merged, with_mishap
 from tests.support.paths import ROOT
@@ -55,3 +57,26 @@ def test_one_module_knows_the_handlers_by_name():
     spellings += ["early_stopping", "time_limit", '"mixup"', '"freeze"', "progress=None"]
     files = list((ROOT / "ignite_cls").rglob("*.py"))
     assert [file.name for file in files if any(word in file.read_text() for word in spellings)] == ["shorthand.py"]
+
+
+@pytest.mark.parametrize(
+    "change", ["Optimizer.lr=0.5", "Global.eval_batch_step=2", "Handlers.early_stopping.patience=1"]
+)
+def test_a_finished_run_refuses_a_change_that_asks_for_other_results(cli, classifier, change):
+    cli("train", classifier)
+    result = cli("train", classifier, "-o", change, status=2)
+    assert "already finished" in result.err and change.partition("=")[0] in result.err and "applied" not in result.text
+    assert "applied" not in cli("train", classifier, "-o", "Train.loader.num_workers=1").out
+
+
+def test_a_test_set_that_is_changed_back_is_scored_again(classifier, pictures):
+    config = merged(classifier, Test={"dataset": classifier["Eval"]["dataset"]})
+    others = ([], [f"Test.dataset.data_dir={pictures}/train"], [])
+    assert [train(config, overrides=other)["test"]["num_samples"] for other in others] == [21, 48, 21]
+
+
+def test_a_continued_checkpoint_gets_the_configs_optimizer_settings(cli, paused):
+    overrides = ["Global={output_dir: other, checkpoints: run/latest.pth}", "Optimizer={lr: 0.125, weight_decay: 0.5}"]
+    cli("train", paused, "-o", *overrides, "Handlers.schedule=null")
+    (group,) = torch.load("other/latest.pth")["optimizer"]["param_groups"]
+    assert (group["lr"], group["weight_decay"]) == (0.125, 0.5)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...config.components import construct, find
-from ...config.schema import Config
+from ...config.schema import LABEL_KEYS, Config
 from ...config.section import Section
 from ...data.pipeline import Pipeline
 from ...data.readers.class_list import class_name, read_class_list
@@ -32,6 +32,7 @@ _MOST_INDEXED_CLASSES = 100_000
 class Classification(Task):
     kind = "classification"
     is_stratified = True
+    unused_settings = (*LABEL_KEYS, "right_to_left")
     ensemble = AveragingEnsemble
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
@@ -141,6 +142,20 @@ class Classification(Task):
 
     def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:
         self.threshold = (scores or {}).get("threshold_log_odds")
+
+    def check_thresholds(self, trained_with: Mapping[str, Any], scores: Mapping[str, Any]) -> None:
+        section, before = self.config["Metric"], trained_with.get("Metric") or {}
+        if scores.get("threshold_log_odds") is None:
+            if self.options.target_fpr not in (None, before.get("target_fpr")):
+                raise section.error("only training chooses a threshold, and these weights have none.", "target_fpr")
+        elif self.options.positive_class is not None:
+            for key in ("positive_class", "target_fpr"):
+                if str(section.get(key)) != str(before.get(key)):
+                    raise section.error(
+                        f"the model's threshold was chosen in training, with {key}: {before.get(key)}. "
+                        "Keep that, or train again with the new value.",
+                        key,
+                    )
 
     def score_batch(self, output: Mapping[str, Any]) -> dict[str, float]:
         targets = output["y"].argmax(dim=1) if output["y"].ndim == 2 else output["y"]  # mixed: the larger share

@@ -43,12 +43,17 @@ def label_operations(config: Config) -> list[tuple[str, Section]]:
     return [entry for dataset in datasets for entry in operations_of(dataset) if entry[0] in LABEL_OPERATIONS]
 
 
+def check_post_process(config: Config, codec: type[TextCodec]) -> None:
+    section = config["PostProcess"]
+    if not is_import_path(str(section["name"])):
+        find(section, _POST_PROCESSES | {f"{codec.scheme}LabelDecode": codec}, "post-processor")
+        construct(_post_process_options, section, ignored=("name", *LABEL_KEYS))
+
+
 def check_components(config: Config, codec: type[TextCodec]) -> None:
     """Raise if the config names another codec's post-processor, loss or label op."""
+    check_post_process(config, codec)
     post_process, decoder = config["PostProcess"], config["Architecture"]["Decoder"]["name"]
-    if not is_import_path(str(post_process["name"])):
-        find(post_process, _POST_PROCESSES | {f"{codec.scheme}LabelDecode": codec}, "post-processor")
-        construct(_post_process_options, post_process, ignored=("name", *LABEL_KEYS))
     fitting = {
         other + role: codec.scheme + role
         for other in CODECS.keys() - {codec.scheme}

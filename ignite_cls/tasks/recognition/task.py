@@ -24,7 +24,7 @@ from ..base import Criterion, ExportPlan, Task
 from ..planning import Plan
 from ..results import Analysis, Prediction, SampleResult
 from .codec import CODECS, Outputs, TextCodec
-from .declarations import check_components, declared_codec, declared_loss, label_operations
+from .declarations import check_components, check_post_process, declared_codec, declared_loss, label_operations
 from .ensemble import VotingEnsemble
 from .losses import LOSSES
 from .plan import plan_recognition
@@ -40,6 +40,8 @@ def _asks_to_reverse(is_reverse: bool = False, gtc_label_encode: Section | None 
 class Recognition(Task):
     kind = "recognition"
     leading_rows = 1
+    unused_settings = ("class_list_path",)
+    evaluation_sections = ("Metric", "Loss")
     ensemble = VotingEnsemble
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
@@ -79,6 +81,7 @@ class Recognition(Task):
     def _stored_codec(self, stored: Mapping[str, Any]) -> TextCodec:
         options = dict(stored["codec"])
         codec = CODECS.get(options.pop("scheme")) or declared_codec(self.config)
+        check_post_process(self.config, codec)
         return codec(stored["labels"], **options)
 
     def _new_codec(self) -> TextCodec:
