@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 from .core.best_score import Mode
 from .core.collective import bare_module, broadcast, rank
 from .core.events import Trigger, TriggerSpec, at_epoch_end, on_evaluation, on_step_end, total_steps
+from .core.limits import require_range
 from .core.plain_values import plain
 from .core.run_state import EvaluationResult, Scores, run_state
 from .storage.atomic_file import remove_partial_files
@@ -84,8 +85,8 @@ class ModelCheckpoint:
         keep_last: int | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        if keep_last is not None and keep_last < 1:
-            raise ValueError(f"keep_last must be at least 1, not {keep_last}")
+        require_range(1, keep_last=keep_last)
+        require_range(0, every_minutes=every_minutes)
         self.output_dir, self.metric, self.keep_last = Path(output_dir), metric, keep_last
         self._model, self._optimizer = bare_module(model), optimizer
         self._to_save = {} if to_save is None else to_save

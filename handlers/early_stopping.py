@@ -9,6 +9,7 @@ from ignite.engine import Engine
 
 from .core.best_score import Mode, direction, score_of
 from .core.events import on_evaluation
+from .core.limits import require_range
 from .core.run_state import EvaluationResult
 from .core.stopping import agree_on_stops, request_stop
 
@@ -31,8 +32,8 @@ class EarlyStopping:
     ends_runs = True
 
     def __init__(self, patience: int, metric: str = "acc", mode: Mode | None = None, min_delta: float = 0.0) -> None:
-        if patience < 1 or min_delta < 0:
-            raise ValueError("patience must be at least 1, and min_delta at least 0")
+        require_range(1, patience=patience)
+        require_range(0, min_delta=min_delta)
         self.patience, self.metric, self.min_delta = patience, metric, min_delta
         self._direction = direction(metric, mode)
         self._best: float | None = None
@@ -54,7 +55,8 @@ class EarlyStopping:
             request_stop(engine, f"early stopping, as {self.metric} has not improved in {self.patience} evaluations")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "stale_evaluations": self._stale_evaluations}
+        return {"metric": self.metric, "best": self._best, "stale_evaluations": self._stale_evaluations}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._best, self._stale_evaluations = state["best"], state["stale_evaluations"]
+        if state.get("metric", self.metric) == self.metric:  # the best of another score says nothing about this one
+            self._best, self._stale_evaluations = state["best"], state["stale_evaluations"]

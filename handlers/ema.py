@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from .core.collective import bare_module
 from .core.events import total_steps
+from .core.limits import MOST_ITEMS, require_range
 from .core.run_state import check_average_name, log_value, publish_average, run_state, step_losses
 
 
@@ -56,8 +57,7 @@ class ModelEMA:
     ) -> None:
         if decay is not None and not 0 <= decay <= 1:
             raise ValueError(f"decay must be between 0 and 1, or None for an arithmetic mean, not {decay}")
-        if gate_window is not None and gate_window < 1:
-            raise ValueError(f"gate_window must be at least 1, not {gate_window}")
+        require_range(1, MOST_ITEMS, gate_window=gate_window)
         if start_step < 0 or (last_share is not None and (start_step or not 0 < last_share <= 1)):
             raise ValueError("give either a start_step of 0 or more, or a last_share above 0 and at most 1")
         if save_as is not None:

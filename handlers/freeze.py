@@ -11,6 +11,7 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from .core.collective import bare_module
+from .core.limits import require_range
 
 
 class Freeze:
@@ -31,8 +32,11 @@ class Freeze:
     stage = "prepare"
 
     def __init__(self, model: nn.Module, parts: str | Sequence[str], until_step: int | None = None) -> None:
+        require_range(0, until_step=until_step)
         self._model, self.until_step = bare_module(model), until_step
         patterns = [parts] if isinstance(parts, str) else list(parts)
+        if not patterns:
+            raise ValueError("parts names nothing to freeze")
         trainable = {name: parameter for name, parameter in self._model.named_parameters() if parameter.requires_grad}
         for pattern in patterns:
             if not any(_belongs(name, [pattern]) for name in trainable):

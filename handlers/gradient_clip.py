@@ -35,7 +35,7 @@ class GradientClip:
     stage = "clip"
 
     def __init__(self, optimizer: Optimizer, max_norm: float) -> None:
-        if max_norm <= 0:
+        if not max_norm > 0:
             raise ValueError(f"max_norm must be above 0, not {max_norm}")
         self._optimizer, self.max_norm = optimizer, max_norm
 

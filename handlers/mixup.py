@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from .core.errors import DataError
 from .core.events import before_forward
+from .core.limits import require_range
 
 
 class Mixup:
@@ -31,8 +32,10 @@ class Mixup:
     stage = "prepare"
 
     def __init__(self, num_classes: int, alpha: float = 0.2, cutmix_alpha: float = 0.0, probability: float = 1.0):
-        if min(alpha, cutmix_alpha) < 0 or max(alpha, cutmix_alpha) == 0 or not 0 <= probability <= 1:
-            raise ValueError("alpha or cutmix_alpha must be above 0, and probability between 0 and 1")
+        require_range(0, 10**6, alpha=alpha, cutmix_alpha=cutmix_alpha)
+        require_range(0, 1, probability=probability)
+        if max(alpha, cutmix_alpha) == 0:
+            raise ValueError("alpha or cutmix_alpha must be above 0")
         self.num_classes, self.alpha, self.cutmix_alpha = num_classes, alpha, cutmix_alpha
         self.probability = probability
 

@@ -60,7 +60,7 @@ class NonFiniteGuard:
         engine.add_event_handler(Events.ITERATION_STARTED, self._remember_statistics)
         before_update(engine, self._optimizer, self._inspect)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
-        engine.add_event_handler(Events.COMPLETED, self._refuse_untrained_run)
+        engine.add_event_handler(Events.COMPLETED, self._refuse_useless_run)
         run_state(engine).gauges.append(lambda: {"skipped_updates": int(self._skipped)} if self._skipped else {})
 
     def _remember_statistics(self, engine: Engine) -> None:
@@ -94,9 +94,15 @@ class NonFiniteGuard:
             self._fail(engine)
         logger.warning("Step %d: the loss or gradient is not finite; the update was skipped.", engine.state.iteration)
 
-    def _refuse_untrained_run(self, engine: Engine) -> None:
+    def _refuse_useless_run(self, engine: Engine) -> None:
         if self._updates and self._skipped == self._updates:
             self._fail(engine)
+        # A finite gradient can still give an update that is not, and after the last step no later one would tell.
+        if not all(parameter.isfinite().all() for parameter in parameters_of(self._optimizer)):
+            raise TrainingError(
+                f"The weights are not finite (NaN or infinity) after step {engine.state.iteration}. "
+                "Lower the learning rate or the weight decay."
+            )
 
     def _fail(self, engine: Engine) -> None:
         raise TrainingError(

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+
+from .core.limits import require_range
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,26 @@ class Span:
 Schedule = Callable[[int, Span], float]
 
 
+_NEVER_NEGATIVE = (
+    *("warmup_epoch", "warmup_steps", "n_warmup_steps", "step_size", "milestones", "step2_epoch"),
+    *("min_lr", "eta_min", "lr_end", "power", "gamma"),
+)
+
+
 def _cosine(start: float, end: float, progress: float) -> float:
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 
 @dataclass(kw_only=True)
-class _Ramped:
+class _Checked:
+    def __post_init__(self) -> None:
+        options = {option.name: getattr(self, option.name) for option in fields(self)}
+        # A subclass may add options of its own, of any type and sign.
+        require_range(0, 10**15, **{name: value for name, value in options.items() if name in _NEVER_NEGATIVE})
+
+
+@dataclass(kw_only=True)
+class _Ramped(_Checked):
     """Rises linearly from 0 during the warm-up, then follows ``_decayed``."""
 
     warmup_epoch: float = 0
@@ -99,6 +115,7 @@ class StepLR(_Stepped):
     step_size: float
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.step_size <= 0:
             raise ValueError("step_size must be above 0")
 
@@ -117,7 +134,7 @@ class MultiStepLR(_Stepped):
 
 
 @dataclass(kw_only=True)
-class OneCycleLR:
+class OneCycleLR(_Checked):
     """torch's one-cycle policy, which peaks after ``warmup_epoch``."""
 
     warmup_epoch: float = 1.0
@@ -142,7 +159,7 @@ class OneCycleLR:
 
 
 @dataclass(kw_only=True)
-class WarmupCosineLR:
+class WarmupCosineLR(_Checked):
     """Half a cosine down to ``eta_min``, after a warm-up that is given in steps."""
 
     warmup_steps: int = 0
@@ -158,7 +175,7 @@ class WarmupCosineLR:
 
 
 @dataclass(kw_only=True)
-class CdistNetLR:
+class CdistNetLR(_Checked):
     """The Transformer's inverse square root, and 1e-5 from ``step2_epoch`` on."""
 
     n_warmup_steps: int = 10000

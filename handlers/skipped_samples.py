@@ -12,6 +12,7 @@ from ignite.engine import Engine, Events
 
 from .core.collective import gather, on_any_rank, rank
 from .core.errors import DataError
+from .core.limits import require_range
 from .storage.atomic_file import write_text
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class SkippedSamples:
     changeable_options = ("budget", "output_dir")
 
     def __init__(self, output_dir: str | Path, budget: int = 10) -> None:
+        require_range(0, budget=budget)
         self.path, self.budget = Path(output_dir) / "skipped.jsonl", budget
         self._reasons: dict[str, str] = {}
 

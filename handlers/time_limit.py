@@ -26,7 +26,7 @@ class TimeLimit:
     changeable_options = ("seconds",)
 
     def __init__(self, seconds: float) -> None:
-        if seconds <= 0:
+        if not seconds > 0:
             raise ValueError(f"seconds must be above 0, not {seconds}")
         self.seconds = seconds
         self._deadline = float("inf")

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .collective import rank
 from .events import EvaluationEvents, at_epoch_end, on_evaluation, on_step_end
+from .limits import MOST_ITEMS, require_range
 from .plain_values import plain
 from .run_state import EvaluationResult, logged_values, step_losses
 
@@ -29,8 +30,8 @@ class RecordLogger:
     changeable_options: tuple[str, ...] = ("every", "window")
 
     def __init__(self, every: int = 50, window: int = 20) -> None:
-        if every < 1 or window < 1:
-            raise ValueError("every and window must be at least 1")
+        require_range(1, every=every)
+        require_range(1, MOST_ITEMS, window=window)
         self.every = every
         self._logged_step = -1
         self._recent: defaultdict[str, deque[Tensor | float]] = defaultdict(lambda: deque(maxlen=window))

@@ -48,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except MemoryError:
+        print("Error: out of memory. Lower the batch size, the input size or samples_per_epoch.", file=sys.stderr)
+        return 1
     except Exception as error:
         status = _status_of(error)
         if status is None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, listed
 from ..support.console import printable
 from ..support.findings import Findings
 from ..support.run_names import BATCH_PICTURE
+from ..support.text_files import user_path
 from .options import add_config, add_json, config_of, print_json
 
 HIDDEN_RECORDS = ("finding",)  # they are listed at the end
@@ -51,7 +51,7 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
         facts["majority_baseline"] = {title: max(c.values()) / sum(c.values()) for title, c in class_counts.items()}
     build_trainer(experiment, is_wanted=lambda handler: False)
     check_images(experiment)
-    picture = Path(config.settings.output_dir, BATCH_PICTURE).expanduser()
+    picture = user_path(config.settings.output_dir) / BATCH_PICTURE
     save_batch_picture(experiment, picture)
     facts["batch_picture"] = str(picture)
     if arguments.overfit:

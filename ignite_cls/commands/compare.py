@@ -10,6 +10,7 @@ from ..config.loading import load_config
 from ..config.schema import Config
 from ..errors import UserError
 from ..support.console import printable
+from ..support.text_files import user_path
 from .options import add_config, add_json, config_of, positive, print_json, target_of
 
 
@@ -36,10 +37,10 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError("--with oneflow and --python PATH go together, and with no other change. Put those after -o.")
     other: Config | Path
     if arguments.python:
-        other = Path(arguments.python).expanduser()
+        other = user_path(arguments.python)
     else:
         other = load_config(target_of(arguments), arguments.overrides, arguments.changes)
-    base = Path(config.settings.output_dir).expanduser()
+    base = user_path(config.settings.output_dir)
     out = Path(arguments.out or next(path for n in count(1) if not (path := base / f"compare_{n}").exists()))
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} exists and is not empty. Choose another --out.")

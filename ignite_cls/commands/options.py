@@ -11,6 +11,7 @@ from typing import Any
 from ..config.loading import load_config
 from ..config.schema import Config
 from ..errors import UserError
+from ..support.text_files import user_path
 
 
 def positive(text: str) -> int:
@@ -74,7 +75,7 @@ def add_force(parser: argparse.ArgumentParser) -> None:
 
 def new_file(path: str | Path, force: bool) -> Path:
     """A path that may be written, with its folder made."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file.is_dir() or (file.exists() and not force):
         raise UserError(
             f"{file} exists. Choose another name" + ("." if file.is_dir() else ", or pass --force to replace it.")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
+from ..support.text_files import user_path
 from .options import add_encoding
 
 
@@ -20,6 +20,6 @@ def run(arguments: argparse.Namespace) -> None:
     from ..data.packing import pack
     from ..data.sources.catalogue import read_samples
 
-    dataset = Section.of(dataset_at(Path(arguments.data).expanduser(), arguments.encoding), arguments.data, "DATA")
-    written, left_out = pack(read_samples(dataset, {"encoding": arguments.encoding}), Path(arguments.out).expanduser())
+    dataset = Section.of(dataset_at(user_path(arguments.data), arguments.encoding), arguments.data, "DATA")
+    written, left_out = pack(read_samples(dataset, {"encoding": arguments.encoding}), user_path(arguments.out))
     print(f"Wrote {written:,} samples to {arguments.out}" + (f", and left out {left_out:,}." if left_out else "."))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
+from ..support.text_files import user_path
 from .options import add_force, add_trust, new_file
 
 
@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..reporting.report import report_of
     from ..reporting.runs import read_run
 
-    folders = [Path(name).expanduser() for name in arguments.runs]
+    folders = [user_path(name) for name in arguments.runs]
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [f"{number}: {folder}" for number, folder in enumerate(folders, 1)]
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
         read_run(folder, name, arguments.data, arguments.trust_code)
         for folder, name in zip(folders, names, strict=True)
     ]
-    path = Path(arguments.out or folders[0] / "report.html").expanduser()
+    path = user_path(arguments.out or folders[0] / "report.html")
     out = new_file(path, arguments.force or is_our_page(path))
     out.write_text(report_of(runs), encoding="utf-8", errors="backslashreplace")
     print(f"Wrote {out}")

@@ -10,17 +10,20 @@ import os
 import sys
 import types
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Union
 
-from ..errors import suggest
+from ..errors import first_line, suggest
+from ..support.text_files import user_path
 from .section import Section
 
 _SWITCH_WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "null"}
 _SEQUENCES = (list, tuple, collections.abc.Sequence, collections.abc.Iterable)
 _MAPPINGS = (dict, Section, collections.abc.Mapping)
+_REFUSALS = (ValueError, TypeError, AssertionError, LookupError, ArithmeticError, RuntimeError, MemoryError)
+_MAY_BE_INFINITE = ("grad_clip_val", "max_norm", "seconds", "every_minutes")  # there it means: no limit
 
 
 def is_import_path(name: str) -> bool:
@@ -54,6 +57,8 @@ def find(section: Section, known: Mapping[str, Any], kind: str, key: str = "name
     if not hasattr(module, attribute):
         public = (member for member in vars(module) if not member.startswith("_"))
         raise section.error(f"{module_name} has no '{attribute}'. {suggest(attribute, public)}", key)
+    if not callable(getattr(module, attribute)):
+        raise section.error(f"'{name}' is not a class or a function.", key)
     return getattr(module, attribute)
 
 
@@ -69,11 +74,24 @@ def construct(
     """
     arguments = checked_options(factory, section, provided or {}, (*ignored, *getattr(factory, "ignored_options", ())))
     # In a user's own code anything but a ValueError is a bug, and deserves its traceback.
-    is_ours_or_a_library = (factory.__module__ or "").startswith(("ignite_cls", "torch", "timm"))
+    refusals = _REFUSALS if _is_ours_or_a_library(factory) else (ValueError,)
     try:
         return factory(**arguments)
-    except (ValueError, TypeError, AssertionError) if is_ours_or_a_library else ValueError as error:  # noqa: B030
-        raise section.error(f"{str(error).rstrip('.')}.") from None
+    except refusals as error:
+        raise section.error(f"{first_line(error)}.") from None
+
+
+def _is_ours_or_a_library(factory: Callable[..., Any]) -> bool:
+    return (factory.__module__ or "").startswith(("ignite_cls", "torch", "timm"))
+
+
+def numbers_in(value: Any) -> Iterator[float]:
+    """At any depth."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(item)
+    elif isinstance(value, int | float):
+        yield value
 
 
 def checked_options(
@@ -94,9 +112,11 @@ def checked_options(
         try:
             arguments[key] = value if value is None and _defaults_to_none(parameters.get(key)) else _as(hint, value)
         except TypeError:
-            raise section.error(
-                f"expected {_describe(hint)}, not {'null' if value is None else value!r}.", key
-            ) from None
+            shown = "null" if value is None else repr(value)
+            raise section.error(f"expected {_describe(hint)}, not {shown}.", key) from None
+        may_be_infinite = key in _MAY_BE_INFINITE or not _is_ours_or_a_library(factory)
+        if not may_be_infinite and not isinstance(value, dict) and math.inf in map(abs, numbers_in(arguments[key])):
+            raise section.error("expected a finite number.", key)
     for name, parameter in parameters.items():
         if name not in arguments and parameter.default is parameter.empty:
             raise section.error(f"the key '{name}' is missing. Add it.")
@@ -119,7 +139,9 @@ def _as(hint: Any, value: Any) -> Any:
     """The value as the hinted type, or a TypeError. Types that YAML cannot spell are left to the component."""
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (Union, types.UnionType):
-        if type(value) in arguments:
+        if Path in arguments and isinstance(value, str):
+            return str(user_path(value)) if value.startswith("~") or "\0" in value else value
+        if type(value) in arguments and value == value:
             return value
         # A Tensor beside float, say, must not let any text through.
         for option in [option for option in arguments if _describe(option)] or [Any]:
@@ -134,11 +156,15 @@ def _as(hint: Any, value: Any) -> Any:
     elif origin in _SEQUENCES:
         if not isinstance(value, list):
             raise TypeError
+        if origin is tuple and arguments and ... not in arguments and len(value) != len(arguments):
+            raise TypeError
         items = [_as(arguments[0] if len(set(arguments) - {...}) == 1 else Any, item) for item in value]
         return tuple(items) if origin is tuple else items
     elif origin in _MAPPINGS:
         if not isinstance(value, dict):
             raise TypeError
+        if arguments[1:] == (float,):
+            return {key: _as(float, item) for key, item in value.items()}
     elif origin in _TYPE_NAMES or origin is Path:
         return _as_scalar(str if origin is Path else origin, value)
     return value
@@ -146,6 +172,8 @@ def _as(hint: Any, value: Any) -> Any:
 
 def _as_scalar(kind: type, value: Any) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if value != value:
+        raise TypeError  # NaN passes every comparison that is meant to refuse a value
     if type(value) is kind or (kind is float and is_number):
         return value
     if kind is bool and (str(value).lower() in _SWITCH_WORDS or (is_number and value in (0, 1))):
@@ -170,5 +198,6 @@ def _describe(hint: Any) -> str:
         return " or ".join(map(str, arguments))
     if origin in _SEQUENCES:
         element = _describe(arguments[0]) if arguments else ""
-        return f"a list (each {element})" if element else "a list"
+        size = f" of {len(arguments)}" if origin is tuple and arguments and ... not in arguments else ""
+        return f"a list{size}" + (f" (each {element})" if element else "")
     return "a mapping" if origin in _MAPPINGS else _TYPE_NAMES.get(origin, "")

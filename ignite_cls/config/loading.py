@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ..support.text_files import missing_path, read_lines
+from ..support.text_files import missing_path, read_lines, user_path
 from .schema import Config, resolve
 from .section import Section
 from .yaml_text import parse_yaml
@@ -33,7 +33,7 @@ def load_config(source: ConfigSource, *override_layers: Sequence[str]) -> Config
     if isinstance(source, Mapping):
         config = _with_bases(source.copy() if isinstance(source, Section) else Section.of(source), Path(), (), [])
     else:
-        config = _read(_find(Path(source).expanduser(), str(source)), (), [])
+        config = _read(_find(user_path(source), str(source)), (), [])
     for overrides in override_layers:
         config = merge(config, parse_overrides(overrides))
     return resolve(config)
@@ -73,7 +73,7 @@ def _with_bases(config: Section, folder: Path, including: tuple[Path, ...], seen
     bases = config.pop("_BASE_", None) or []
     merged = Section(origin=config.origin)  # the including file stays the origin of the whole
     for base in bases if isinstance(bases, list) else [bases]:
-        path = folder / Path(str(base)).expanduser()
+        path = folder / user_path(str(base))
         if not path.is_file():
             recipe = shipped_recipe(str(base))
             if recipe is None:

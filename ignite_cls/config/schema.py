@@ -22,6 +22,7 @@ INERT_GLOBALS = (
     *("infer_img", "save_res_path", "project_name", "run_name", "distributed", "save_batch_step", "backend"),
     *("onnx_model_path", "use_transformers", "vlm_ocr_config", "total_iter_steps", "resume_from_iter"),
 )
+MOST_CHARACTERS = 1_000_000
 LABEL_KEYS = ("character_dict_path", "use_space_char", "max_text_length")
 
 
@@ -121,6 +122,8 @@ class Config(ReadOnlySection):
         self.eval = _typed(self["Eval"], Eval)
         self.test = _typed(self["Test"], Train)
         self.metric = _typed(self["Metric"], Metric)
+        if (self.metric.every_batches or 0) < 0:
+            raise self.metric.error("must be at least 1, or null for never.", "every_batches")
 
     @property
     def file(self) -> Path | None:
@@ -148,7 +151,10 @@ _AT_LEAST = {
     **dict.fromkeys(("batch_size_per_card", "min_ratio", "max_ratio", "recalibration_batches"), 1),
     **dict.fromkeys(("num_workers", "grad_clip_val", "max_lost_share", "split"), 0),
 }
-_AT_MOST = {"max_lost_share": 1, "split": 0.99}
+_AT_MOST = {
+    **{"max_lost_share": 1, "split": 0.99, "num_workers": 1024, "min_ratio": 256, "max_ratio": 256},
+    **{"max_text_length": MOST_CHARACTERS, "batch_size_per_card": 10**15, "epoch_num": 10**15},
+}
 
 
 def resolve(draft: Section) -> Config:
@@ -161,6 +167,8 @@ def resolve(draft: Section) -> Config:
         loader = config[name].child("loader")
         loader.setdefault("shuffle", name == "Train")
         _fill(loader, Loader)
+        if loader["min_ratio"] > loader["max_ratio"]:
+            raise loader.error(f"must be at most max_ratio, which is {loader['max_ratio']}.", "min_ratio")
         _fill(config[name], schema)
     if config["Eval"]["split"] and names_data(config["Eval"]["dataset"]):
         raise config["Eval"].error("give either 'split' or a 'dataset' with its 'name'. More go under 'sets'.", "split")
@@ -193,7 +201,7 @@ def _fill(section: Section, schema: type, inert: tuple[str, ...] = ()) -> None:
         section.pop(key, None)  # so that every resolved config lists its keys in one order
         section[key] = value
         if value is not None and key in _AT_LEAST and not _AT_LEAST[key] <= value <= _AT_MOST.get(key, value):
-            upper = f" and at most {_AT_MOST[key]}" if key in _AT_MOST else ""
+            upper = f" and at most {_AT_MOST[key]:,}" if key in _AT_MOST else ""
             raise section.error(f"must be at least {_AT_LEAST[key]}{upper}, not {value}.", key)
 
 

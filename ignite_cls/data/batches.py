@@ -117,6 +117,8 @@ class BatchMaker:
             except UnreadableImage as fault:
                 part, row = self.samples.locate(sample)
                 skipped[part.source.where(row)] = str(fault)
+            except UserError as error:
+                raise UserError(f"{error} The image is {self.samples.name(sample)}.") from None
         return _subset(request, kept), loaded, skipped
 
     def _load(self, sample: int, with_own_augmentation: bool) -> tuple[np.ndarray, Span]:

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from ..handlers.storage.atomic_file import atomic_path
+from ..support.text_files import user_path
 from .images import Picture, UnreadableImage, as_array, as_pil
 from .pipeline import Pipeline
 from .samples import Samples
@@ -68,7 +69,7 @@ class DiskCache:
     _VERSION = b"icc1"
 
     def __init__(self, cache_dir: str, decoding: str, cache_size: int = 256) -> None:
-        self._folder, self._size, self._decoding = Path(cache_dir).expanduser(), cache_size, decoding
+        self._folder, self._size, self._decoding = user_path(cache_dir), cache_size, decoding
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:

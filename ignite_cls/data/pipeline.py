@@ -17,7 +17,7 @@ from ..config.section import Section, to_plain
 from ..support.randomness import seed_all
 from .images import Picture, Stored, as_array, stored_size
 from .transforms.batched import AlternatingFlip, BatchOperation, Draws
-from .transforms.catalogue import Operation, as_batch_operation, build_operation, size_after
+from .transforms.catalogue import OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after
 from .transforms.decoders import in_mode
 from .transforms.text_resize import RatioResize, Span, TextResize
 
@@ -76,12 +76,17 @@ class Pipeline:
     _scales: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        split = [name for name, _ in self.operations].index("Normalize")
+        names = [name for name, _ in self.operations]
+        split = names.index("Normalize")
+        if late := [entry for entry in self.operations[split + 1 :] if entry[0] in OWN_OPERATIONS]:
+            raise late[0][1].error("it works on pixels, so it must come before Normalize. Move it there.")
         self._built = [(name, build_operation(name, options)) for name, options in self.operations[:split]]
         self.decoder = self._built.pop(0)[1]
         self.normalize = construct(Normalize, self.operations[split][1])
         if {len(self.normalize.mean), len(self.normalize.std)} - {1, self.channels} or min(self.normalize.std) <= 0:
             raise self.operations[split][1].error(f"mean and std need 1 or {self.channels} numbers, with std above 0.")
+        if max(map(abs, (*self.normalize.mean, *self.normalize.std))) > 1000 or min(self.normalize.std) < 1e-6:
+            raise self.operations[split][1].error("mean and std are for pixels that run from 0 to 1. Correct them.")
         self._after_normalize = [build_operation(*operation) for operation in self.operations[split + 1 :]]
         self.text_resize = next((op for _, op in self._built if isinstance(op, TextResize)), None)
         self.sample_operations = [op for _, op in self._built]

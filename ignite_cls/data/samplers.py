@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..handlers.core.limits import MOST_ITEMS, require_range
 from .images import UnreadableImage
 from .order import Bucket, Quota, subdivide
 from .pipeline import Pipeline
@@ -73,6 +74,7 @@ class RatioSampler(PlainSampler):
     def __init__(self, scales: Sequence[Sequence[int]] = ((128, 32),), first_bs: int = 512, max_bs: int = 1024) -> None:
         if not scales or len(scales[0]) != 2 or min(first_bs, max_bs, *scales[0]) < 1:
             raise ValueError("scales must be like [[128, 32]], and the batch sizes at least 1")
+        require_range(1, MOST_ITEMS, first_bs=first_bs)
         (self.width, self.height), self.first_bs, self.max_bs = scales[0], first_bs, max_bs
 
     def _batch_size(self, aspect_bucket: int, population: Population) -> int:

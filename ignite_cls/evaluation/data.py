@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..config.schema import Config, resolve
 from ..config.section import Section
@@ -12,6 +11,7 @@ from ..data.layout import dataset_at
 from ..experiment.feeds import FeedBuilder
 from ..experiment.splits import Splits, read_splits
 from ..experiment.trained_model import TrainedModel
+from ..support.text_files import user_path
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def _with_evaluation_of(config: Config, data: str | None, split: str) -> Config:
     draft = config.copy()
     evaluation, test = draft["Eval"], draft["Test"]
     if data is not None:
-        dataset = dataset_at(Path(data).expanduser(), config.settings.encoding)
+        dataset = dataset_at(user_path(data), config.settings.encoding)
         evaluation.update(split=None, sets=None, dataset=Section.of(dataset, data, "DATA"))
     elif split == "test":
         evaluation.update(split=None, sets=None, dataset=test["dataset"], loader=test["loader"])

@@ -90,7 +90,9 @@ def build_experiment(
         pipelines = plan_pipelines(task, model, splits.first_samples, pretrained, for_testing_only=False)
     if own.training:
         runtime.channels_last = False  # with no image to try, a model that cannot take it would fail in mid-run
-    place_model(model, task, runtime, pipelines.evaluation)
+        model.to(runtime.device)
+    else:
+        place_model(model, task, runtime, pipelines.evaluation)
 
     order_version = resumed["run"].get("order_version", 1) if resumed else OrderRules.version
     builder = FeedBuilder(task, model, runtime, ORDER_RULES[order_version])

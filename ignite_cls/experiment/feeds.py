@@ -21,7 +21,9 @@ from ..data.pipeline import Pipeline
 from ..data.reweighing import OrderRules
 from ..data.samplers import SAMPLERS, PlainSampler, Population, RatioSampler, WeightedSampler, aspect_buckets
 from ..data.screening import LabelCheck, report_losses, screen
+from ..data.transforms.limits import LONGEST_SIDE
 from ..errors import listed
+from ..handlers.core.limits import MOST_ITEMS, require_range
 from ..runtime.device import Runtime, cores_per_rank
 from ..tasks.base import Task
 from .idle_settings import warn_of_no_effect
@@ -37,6 +39,10 @@ class _TrainingOptions:
     samples_per_epoch: int | None = None
     cache_dir: str | None = None
     cache_size: int = 256
+
+    def __post_init__(self) -> None:
+        require_range(0, MOST_ITEMS, samples_per_epoch=self.samples_per_epoch)
+        require_range(1, LONGEST_SIDE, cache_size=self.cache_size)
 
 
 @dataclass

@@ -15,6 +15,7 @@ from ..models.onnx_file import OnnxModel
 from ..models.weights import read_checkpoint
 from ..support.console import without_notices
 from ..support.findings import Findings
+from ..support.text_files import user_path
 from ..tasks.catalogue import task_for
 from .model import fresh_model
 from .overrides import refuse_idle_overrides
@@ -41,7 +42,7 @@ def open_model(
     """
     if is_config(target):
         return _from_config(load_config(target, overrides), needs_weights)
-    return _from_file(_file_in(Path(target).expanduser()), parse_overrides(overrides), trust_code, reads_data)
+    return _from_file(_file_in(user_path(target)), parse_overrides(overrides), trust_code, reads_data)
 
 
 def device_setting(target: str | Path, overrides: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..config.components import construct, find
 from ..config.section import Section, to_plain
-from ..errors import import_extra, suggest
+from ..errors import first_line, import_extra, suggest
 from .small_cnn import SmallCNN
 
 _OWN_KEYS = ("name", "pretrained", "input_size", "num_classes", "in_channels", "model_type", "algorithm")
@@ -31,7 +31,7 @@ def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
     """With fresh weights."""
     library, _, name = str(architecture["name"]).partition(":")
     options, channels = architecture.without(*_OWN_KEYS), architecture.get("in_channels", 3)
-    if channels not in (1, 3) or (channels == 1 and library == "torchvision"):
+    if type(channels) is not int or channels not in (1, 3) or (channels == 1 and library == "torchvision"):
         raise architecture.error("must be 3, or 1 for a model that is not torchvision's.", "in_channels")
     if library not in ("timm", "torchvision"):
         factory = find(architecture, {"small_cnn": SmallCNN}, "classifier (try timm:NAME or torchvision:NAME)")
@@ -41,17 +41,16 @@ def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
         raise architecture.error(
             "this would load another file. If you trust the model, pass --trust-code.", loads_files.pop()
         )
+    source = _timm(architecture) if library == "timm" else _torchvision(architecture)
     try:
         if library == "timm":
-            return _timm(architecture).create_model(
-                name, num_classes=num_classes, in_chans=channels, **to_plain(options)
-            )
+            return source.create_model(name, num_classes=num_classes, in_chans=channels, **to_plain(options))
         defaults: dict[str, Any] = {}
         if name in _WITH_AUXILIARY_HEADS:  # their published weights expect the input to be rescaled
             defaults = {"init_weights": True, "transform_input": architecture.get("pretrained") is True}
-        return _torchvision(architecture).get_model(name, num_classes=num_classes, **defaults | to_plain(options))
-    except (TypeError, RuntimeError, ValueError) as error:
-        raise architecture.error(f"{architecture['name']} cannot be built: {error}") from None
+        return source.get_model(name, num_classes=num_classes, **defaults | to_plain(options))
+    except Exception as error:  # the libraries refuse a bad option, or fail to fetch a config, with any type
+        raise architecture.error(f"{architecture['name']} cannot be built: {first_line(error)}.") from None
 
 
 def _timm(architecture: Section) -> Any:

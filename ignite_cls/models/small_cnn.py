@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from ..handlers.core.limits import require_range
+
 
 class SmallCNN(nn.Module):
     """For each width: a convolution, pooling, and ``depth - 1`` more convolutions.
@@ -30,6 +32,11 @@ class SmallCNN(nn.Module):
         mirror: bool = False,
     ) -> None:
         super().__init__()
+        if not widths or dropout == 1:
+            raise ValueError("it needs at least one width, and a dropout below 1")
+        require_range(1, widths=widths)
+        require_range(1, 1000, depth=depth)
+        require_range(0, 64, padding=padding)
         depths = _one_each(depth, len(widths), "depth", "stage")
         paddings = iter(_one_each(padding, sum(depths), "padding", "convolution"))
         self.mirror = mirror

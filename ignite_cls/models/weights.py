@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError, listed
 from ..handlers.storage.checkpoint_file import DamagedFile, check_format, verify_archive
-from ..support.text_files import missing_path
+from ..support.text_files import missing_path, user_path
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _LEAST_MATCH = 0.1
 
 def read_checkpoint(file: str | Path, what: str = "The weights file") -> dict[str, Any]:
     """The file's content, with the weights under ``state_dict`` and without wrappers' prefixes. Runs no code."""
-    path = Path(file).expanduser()
+    path = user_path(file)
     if not path.is_file():
         raise UserError(f"{path} is a folder. Name a file in it." if path.is_dir() else missing_path(path, what))
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +21,16 @@ from ..support.processes import usable_cores
 
 logger = logging.getLogger(__name__)
 
+_DEVICE = re.compile(r"auto|cpu|(gpu|cuda|mps|xpu|npu|mlu|xla|tpu)(:?\d+(,\d+)*)?")
+
 
 def wants_gpu(setting: str) -> bool:
     return setting.lower().startswith(("auto", "gpu", "cuda"))
 
 
 def choose_device(setting: str) -> torch.device:
+    if not _DEVICE.fullmatch(setting.lower()):
+        raise UserError(f"Global.device: '{setting}' is no device. Choose from: auto, cpu, gpu, cuda:0.")
     if wants_gpu(setting) and torch.cuda.is_available():
         index = setting.partition(":")[2]
         if index.isdigit() and int(index) >= torch.cuda.device_count():
@@ -83,16 +88,15 @@ class Runtime:
     def place(self, model: nn.Module, input_shape: tuple[int, int, int]) -> None:
         """Move the model, and try it on an image to learn which speed-ups it can take."""
         model.to(self.device)
-        if not self.channels_last:
-            return
-        _set_memory_format(model, torch.channels_last)
-        convolutions = [layer for layer in model.modules() if type(layer) is nn.Conv2d]
+        if self.channels_last:
+            _set_memory_format(model, torch.channels_last)
+        convolutions = [layer for layer in model.modules() if type(layer) is nn.Conv2d and self.channels_last]
         hooks = [layer.register_forward_pre_hook(swap_in_if_it_helps) for layer in convolutions]
         try:
             with evaluation_mode(model), torch.no_grad():
                 model(self.in_memory_format(torch.zeros(2, *input_shape, device=self.device)))
         except RuntimeError as error:
-            if "view size is not compatible" not in str(error):
+            if "view size is not compatible" not in str(error) or not self.channels_last:
                 raise
             logger.info("The model calls .view on a feature map, so channels_last is off. With .reshape it can be on.")
             self.channels_last = False

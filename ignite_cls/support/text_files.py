@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +11,22 @@ from pathlib import Path
 from ..errors import UserError, suggest
 
 MAX_LINE_CHARACTERS = 100_000
+_MOST_NAME_BYTES = 255
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # a NUL, or a byte that did not decode
 _ENCODING_FIX = "name its encoding, such as cp1252 or gb18030, in Global.encoding (for init and pack, --encoding)"
+
+
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """A path as someone typed it, with ``~`` expanded."""
+    if "\0" in os.fspath(text):
+        raise UserError(f"The path {os.fspath(text)!r} holds a NUL character. Remove it.")
+    if len(os.fsencode(max(Path(text).parts, key=len, default=""))) > _MOST_NAME_BYTES:
+        raise UserError(f"The path {os.fspath(text)[:60]}... has a name of over {_MOST_NAME_BYTES} bytes. Shorten it.")
+    try:
+        return Path(text).expanduser()
+    except RuntimeError:
+        raise UserError(f"{text}: there is no user {Path(text).parts[0][1:]}. For your own home, write ~/.") from None
 
 
 def missing_path(path: Path, what: str) -> str:
@@ -31,7 +45,7 @@ def read_lines(
     path: str | Path, encoding: str | None = None, what: str = "The file", encoding_fix: str = _ENCODING_FIX
 ) -> Iterator[str]:
     """The lines without their ends, which may be LF, CRLF or CR. ``encoding`` is for files that are not Unicode."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.exists():
         raise UserError(missing_path(path, what))
     advice = "Save it as UTF-8 text" + (f", or {encoding_fix}." if encoding_fix else ".")

@@ -68,7 +68,7 @@ def default_decoder(architecture: Section) -> Operation:
 
 def warn_of_colour_order(training: Sequence[Operation], evaluation: Sequence[Operation], findings: Findings) -> None:
     modes = [operations[0][1].get("img_mode", "RGB") for operations in (training, evaluation)]
-    if set(modes) == {"RGB", "BGR"}:
+    if modes in (["RGB", "BGR"], ["BGR", "RGB"]):
         findings.warn(
             "colour_order",
             f"{evaluation[0][1].locate()}: training decodes to {modes[0]} but evaluation to {modes[1]}, so the model "

@@ -14,6 +14,7 @@ from ..config.schema import Config
 from ..config.section import Section
 from ..data.samples import Samples
 from ..data.transforms.catalogue import DECODERS, Operation
+from ..data.transforms.limits import check_size
 from ..data.transforms.photo import height_and_width
 from ..handlers.evaluation import evaluation_mode
 from ..models.classifiers import InputDefaults, input_defaults
@@ -39,8 +40,8 @@ class _Sizing:
     input_size: int | Sequence[int] | None = None
 
     def __post_init__(self) -> None:
-        if self.input_size is not None and min(height_and_width(self.input_size or 0)) < 1:
-            raise ValueError("input_size must be a positive number, or [height, width]")
+        if self.input_size is not None:
+            check_size("input_size", self.input_size)
 
 
 def plan_whole_images(
@@ -96,7 +97,11 @@ def _crop(size: list[int], defaults: InputDefaults) -> list[Operation]:
 def _centred(entry: Operation, defaults: InputDefaults, small_size: tuple[int, int] | None) -> list[Operation]:
     """The operation's counterpart without chance."""
     name, options = entry
-    if name not in ("RandomResizedCrop", "RandomCrop") or not isinstance(options["size"], int | list):
+    if (
+        name not in ("RandomResizedCrop", "RandomCrop")
+        or not options["size"]
+        or not isinstance(options["size"], int | list)
+    ):
         return [entry]
     size = list(height_and_width(options["size"]))
     if name == "RandomResizedCrop":

@@ -20,6 +20,7 @@ from ..handlers.core.errors import DataError
 from ..handlers.storage.atomic_file import remove_partial_files, write_text
 from ..handlers.storage.checkpoint_file import LATEST, read_latest
 from ..support.run_names import CONFIG_HEADER, CONFIG_NAMES, stored_config_in, was_written_by_a_run
+from ..support.text_files import user_path
 from .run_files import files_with_run_names
 
 logger = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class RunFolder:
     """For rank 0 only. ``own_config`` is the file that the user named, which may lie in the folder."""
 
     def __init__(self, path: str, own_config: Path | None = None) -> None:
-        self.path, self._own_config = Path(path).expanduser(), own_config
+        self.path, self._own_config = user_path(path), own_config
         self._is_unsaved = False
         self._lock: int | None = None
         self._made_folder = False

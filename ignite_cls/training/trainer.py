@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -30,9 +29,12 @@ from ..handlers.core.collective import world_size
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
 from ..optim.factory import build_optimizer
+from ..support.text_files import user_path
 from .handler_classes import handler_class, rules_to_store, stage_of
 
 logger = logging.getLogger(__name__)
+
+_LEAST_RATE_CHECKED = 1e-5  # some schedules end at a fixed small rate
 
 
 @dataclass
@@ -124,11 +126,13 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
     has_several_averages = [stage_of(factory) for factory in factories.values()].count("average") > 1
     built = {}
     for key, section in sections.items():
-        factory = factories[key]
+        factory, is_built_in = factories[key], not is_import_path(section["name"])
         watches_another = section.get("metric", provided["metric"]) != provided["metric"]
         offered = provided | ({"mode": None} if watches_another else {})
         if has_several_averages:
             offered["save_as"] = key
+        if taken := [name for name in section if is_built_in and _clashes(name, section, provided)]:
+            raise section.error("the trainer supplies this. Remove it.", taken[0])
         handler = construct(factory, section, offered)
         if not hasattr(type(handler), "attach") or stage_of(handler) not in handlers.STAGES:
             raise section.error(
@@ -146,6 +150,12 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
         trainer.handlers[key] = handler
         if hasattr(type(handler), "state_dict"):
             trainer.states[key] = handler
+
+
+def _clashes(name: str, section: Section, provided: dict[str, Any]) -> bool:
+    """Whether the option would replace something that only the trainer can know."""
+    is_settable = name in ("output_dir", "metric", "mode", "budget")
+    return name in provided and not is_settable and section[name] != provided[name]
 
 
 def _check_metric_names(experiment: Experiment, sections: Collection[Section]) -> None:
@@ -166,7 +176,7 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
         "optimizer": trainer.optimizer,
         "schedule": _schedule(experiment, trainer),
         "device": experiment.runtime.device,
-        "output_dir": Path(config.settings.output_dir).expanduser(),
+        "output_dir": user_path(config.settings.output_dir),
         "config": task.stored_config(),
         "labels": task.labels,
         "sample_name": splits.training.samples.name if splits.training else None,
@@ -215,10 +225,17 @@ def _schedule(experiment: Experiment, trainer: Trainer) -> Schedule:
         raise section.error("a schedule is a class called with (step, span), not a torch scheduler.", "name")
     schedule = construct(factory, section, ignored=("name", "interval"))
     span = Span(trainer.optimizer.param_groups[0]["lr"], trainer.feed.steps_per_epoch, trainer.epochs)
+    is_built_in = factory in SCHEDULES  # a user's own may keep state, and so is not asked about a later step
     try:
-        schedule(0, span)
-    except ValueError as error:
+        ends = [schedule(step, span) for step in (0, trainer.total_steps - 1)] if is_built_in else [schedule(0, span)]
+    except (ValueError, OverflowError) as error:
         raise section.error(f"{error}.") from None
+    if is_built_in and max(ends) > max(span.base_lr, _LEAST_RATE_CHECKED) * 1.001:
+        experiment.task.findings.warn(
+            "rising_rate",
+            f"{section.locate()}: the rate ends at {ends[-1]:.3g}, above Optimizer.lr ({span.base_lr:g}). "
+            "Lower the final rate or gamma, if that is not meant.",
+        )
     cycles_momentum = getattr(schedule, "cycle_momentum", False) and "betas" not in trainer.optimizer.defaults
     if cycles_momentum and "momentum" in experiment.config["Optimizer"]:
         reason = "OneCycleLR sets the momentum unless cycle_momentum is false"

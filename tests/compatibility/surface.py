@@ -103,7 +103,7 @@ def config_keys():
 
     components = {
         "dataset": datasets._SOURCES,
-        "transform": transforms._OURS | dict.fromkeys(transforms.IMPLICIT),
+        "transform": transforms.OWN_OPERATIONS | dict.fromkeys(transforms.IMPLICIT),
         "sampler": samplers.SAMPLERS,
         "encoder": ENCODERS,
         "decoder": DECODERS,

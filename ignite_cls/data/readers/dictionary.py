@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import UserError, listed
 from ...support.findings import Findings
-from ...support.text_files import read_lines
+from ...support.text_files import read_lines, user_path
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_lowercase
 ENGLISH_DICTIONARY = "EN_symbol_dict.txt"
@@ -19,7 +19,7 @@ def read_dictionary(
 ) -> list[str]:
     if path is None:
         return list(DEFAULT_CHARACTERS)
-    if Path(path).name == ENGLISH_DICTIONARY and not Path(path).expanduser().exists():
+    if Path(path).name == ENGLISH_DICTIONARY and not user_path(path).exists():
         entries = list(ENGLISH_CHARACTERS)
     else:
         entries = list(read_lines(path, encoding, "The dictionary"))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...support.text_files import missing_path
+from ...support.text_files import missing_path, user_path
 from ..images import Stored, UnreadableImage, stored_size
 
 
@@ -69,7 +69,7 @@ class MissingImage(UnreadableImage):
 
 
 def existing_folder(path: str, key: str = "data_dir") -> Path:
-    folder = Path(path).expanduser()
+    folder = user_path(path)
     if not folder.exists():
         raise ValueError(missing_path(folder, f"{key}"))
     if not folder.is_dir():

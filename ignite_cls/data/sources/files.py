@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import listed
+from ...support.text_files import user_path
 from ..images import UnreadableImage
 from ..readers.class_list import class_name
 from ..readers.folders import is_image_name, subfolders, walk_files
@@ -160,5 +161,5 @@ def simple_dataset(
     root = None if data_dir is None else existing_folder(data_dir)
     files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
     separator = "\t" if delimiter == "\\t" else delimiter
-    sources = [LabelFile(Path(file).expanduser(), root, separator, encoding, label_column) for file in files]
+    sources = [LabelFile(user_path(file), root, separator, encoding, label_column) for file in files]
     return with_ratios(sources, ratio_list)

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from ...errors import listed
+from ...handlers.core.limits import require_range
 from ...support.text_files import read_lines
 from ..synthetic.fonts import FontSet
 from ..synthetic.render import render_plain, render_scene
@@ -20,6 +21,7 @@ from .string_table import StringTable
 logger = logging.getLogger(__name__)
 
 _FONT_SIZE = 28
+_MOST_SAMPLES = 10**8
 
 
 class SyntheticText(Source):
@@ -58,6 +60,8 @@ class SyntheticText(Source):
     ) -> None:
         if not 1 <= min_length <= min(max_length, max_text_length):
             raise ValueError("min_length must be at least 1, and at most max_length and Global.max_text_length")
+        require_range(0, _MOST_SAMPLES, num_samples=num_samples)
+        require_range(0, 1, random_share=random_share)
         self.title, self._style, self._colour = f"SyntheticText/{split}", style, colour
         self._fonts = FontSet(_as_list(fonts), _FONT_SIZE)
         self._alphabet = frozenset(alphabet)

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...handlers.core.collective import on_any_rank
+from ...support.text_files import user_path
 from .base import Source
 
 logger = logging.getLogger(__name__)
@@ -82,7 +83,7 @@ def fashion_mnist(split: Split, data_dir: str = "data", download: bool = False) 
 
 def _find(dataset: str, data_dir: str, folders: Sequence[str], names: Sequence[str], download: bool) -> list[Path]:
     """The named files that exist, from the first folder that has any."""
-    root = Path(data_dir).expanduser()
+    root = user_path(data_dir)
     candidates = ([folder / name for name in names] for folder in (root, *(root / name for name in folders)))
     files = next(filter(None, ([file for file in found if file.is_file()] for found in candidates)), [])
     # All ranks pass the download's barrier together, also those whose node has the files.

@@ -17,6 +17,7 @@ from fontTools.ttLib import TTFont
 from PIL import Image, ImageDraw, ImageFont
 
 from ...errors import UserError, listed
+from ...support.text_files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ class FontSet:
 
 def _load_fonts(locations: Sequence[str], size: int) -> list[Font]:
     paths: list[Path] = []
-    for location in (Path(name).expanduser() for name in locations):
+    for location in (user_path(name) for name in locations):
         if not location.exists():
             raise UserError(f"{location} does not exist. Set 'fonts' to font files or folders of them.")
         paths += [location] if location.is_file() else sorted(location.rglob("*"))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...config.components import construct, find, is_import_path
+from ...config.components import construct, find, is_import_path, numbers_in
 from ...config.schema import operations_in
 from ...config.section import Section
-from ..images import Picture, as_array, as_pil
+from ...errors import UserError, first_line
+from ..images import Picture, as_array, as_pil, stored_size
 from . import batched, decoders, parseq, photo, scene, text_resize
+from .limits import LONGEST_SIDE, check_resized, check_size
 
 Operation = tuple[str, Section]
 
@@ -23,7 +25,7 @@ TEXT_RESIZES = {
     op.__name__: op
     for op in (text_resize.RecTVResize, text_resize.SVTRResize, text_resize.RecDynamicResize, text_resize.RatioResize)
 }
-_OURS: dict[str, Any] = {
+OWN_OPERATIONS: dict[str, Any] = {
     **DECODERS,
     **TEXT_RESIZES,
     **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, scene.SceneAug, batched.AlternatingFlip)},
@@ -34,6 +36,7 @@ IMPLICIT = (*LABEL_OPERATIONS, "KeepKeys", "ToTensor", "ToImage", "ToDtype", "PI
 """Accepted in the list, but done by the task or when the batch is made."""
 DETERMINISTIC = (*DECODERS, *TEXT_RESIZES, "Resize", "CenterCrop", "Pad", "Grayscale", "Normalize")
 
+_LARGEST_PADDING = 1024
 _NEED_TENSORS = ("RandomErasing", "GaussianNoise")
 
 
@@ -43,19 +46,59 @@ class Foreign:
 
     operation: Callable[[Any], Any]
     needs_tensor: bool = False
+    location: str | None = None
+    """Where the config lists it. Set for torchvision's, whose errors come from their options, and are no bugs."""
 
     def __call__(self, image: Picture | torch.Tensor) -> Any:
+        try:
+            return self._apply(image)
+        except (ValueError, TypeError, RuntimeError, LookupError, ArithmeticError, MemoryError) as error:
+            if self.location is None:
+                raise
+            width, height = (
+                (image.shape[-1], image.shape[-2]) if isinstance(image, torch.Tensor) else stored_size(image)
+            )
+            raise UserError(
+                f"{self.location}: it fails on an image of {width} x {height}: {first_line(error)}. "
+                "Change its options, or put a Resize before it."
+            ) from None
+
+    def _apply(self, image: Picture | torch.Tensor) -> Any:
         if isinstance(image, torch.Tensor) and image.is_floating_point():  # it stands after Normalize
-            return self.operation(image)
+            result = self.operation(image)
+            if self.location and getattr(result, "shape", None) != image.shape:
+                raise ValueError("after Normalize, a transform must keep the size")
+            return result
         if self.needs_tensor:
             return as_array(self.operation(torch.tensor(np.atleast_3d(as_array(image))).permute(2, 0, 1)))
         result = self.operation(as_pil(image))
+        if self.location and not isinstance(result, Picture | torch.Tensor):
+            raise TypeError("it gives several images, where one is needed")
         return as_array(result) if isinstance(result, torch.Tensor | np.ndarray) else result
 
 
+class ShorterSideResize(Foreign):
+    """torchvision's ``Resize`` with one number, which leaves the longer side to the image."""
+
+    def __call__(self, image: Picture | torch.Tensor) -> Any:
+        if not isinstance(image, torch.Tensor):
+            size, (shorter,) = stored_size(image), self.operation.size  # type: ignore[attr-defined]
+            check_resized(*(side * shorter // min(size) for side in size))
+        return super().__call__(image)
+
+
+def _check_torchvision_options(size: int | Sequence[int] | None = None, **others: Any) -> None:
+    if size is not None:
+        check_size("size", size)
+    for name, value in others.items():
+        largest = _LARGEST_PADDING if name == "padding" else LONGEST_SIDE
+        if name != "transforms" and any(abs(number) > largest for number in numbers_in(value)):
+            raise ValueError(f"{name} must be at most {largest:,}")
+
+
 def build_operation(name: str, options: Section) -> Any:
-    if name in _OURS:
-        return construct(_OURS[name], options, ignored=())
+    if name in OWN_OPERATIONS:
+        return construct(OWN_OPERATIONS[name], options, ignored=())
     if is_import_path(name):
         factory = find(options, {}, "transform", name=name)
         is_the_operation = inspect.isfunction(factory) and not options
@@ -67,14 +110,19 @@ def build_operation(name: str, options: Section) -> Any:
     }
     if name in ("MixUp", "CutMix"):
         raise options.error("mixing needs the labels too. Use the handler: Handlers: {mixup: {alpha: 0.2}}.")
-    factory = find(options, known | _OURS | dict.fromkeys(IMPLICIT), "transform", name=name)
+    factory = find(options, known | OWN_OPERATIONS | dict.fromkeys(IMPLICIT), "transform", name=name)
+    if factory is None:
+        raise options.error(f"{name} is done by the trainer, and cannot stand here. Remove it.")
     provided: dict[str, Any] = {}
     if "transforms" in options:
         provided["transforms"] = [build_operation(*inner) for inner in operations_in(options, "transforms")]
     if isinstance(options.get("interpolation"), str):
         modes = {mode.value: mode for mode in InterpolationMode}
         provided["interpolation"] = find(options, modes, "interpolation", name=options["interpolation"].lower())
-    return Foreign(construct(factory, options, provided, ignored=tuple(provided)), name in _NEED_TENSORS)
+    construct(_check_torchvision_options, options, ignored=())
+    operation = construct(factory, options, provided, ignored=tuple(provided))
+    has_free_side = name == "Resize" and len(operation.size or ()) == 1 and operation.max_size is None
+    return (ShorterSideResize if has_free_side else Foreign)(operation, name in _NEED_TENSORS, options.locate())
 
 
 def as_batch_operation(name: str, operation: Any, size: tuple[int, int] | None) -> batched.BatchOperation | None:

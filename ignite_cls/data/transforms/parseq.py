@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from ..images import Picture, as_pil
+from .limits import LONGEST_SIDE
 
 
 def _either_sign(strength: float) -> float:
@@ -28,6 +29,12 @@ def _affine(image: Image.Image, shear_x: float = 0, shear_y: float = 0, x: float
     return image.transform(image.size, Image.Transform.AFFINE, matrix, _resampling(), fillcolor=_grey(image))
 
 
+def _rotate(image: Image.Image) -> Image.Image:
+    angle, resampling = _either_sign(15), _resampling()
+    # The canvas of a turned strip grows with the square of its length.
+    return image.rotate(angle, resampling, expand=max(image.size) <= LONGEST_SIDE // 2, fillcolor=_grey(image))
+
+
 def _poisson_noise(image: Image.Image) -> Image.Image:
     strength = round(min(20, max(1, 0.2 * max(image.size)))) | 1
     pixels = np.asarray(image).astype(np.int16)
@@ -41,7 +48,7 @@ OPERATIONS: tuple[Callable[[Image.Image], Image.Image], ...] = (
     ImageOps.autocontrast,
     ImageOps.equalize,
     ImageOps.invert,
-    lambda image: image.rotate(_either_sign(15), _resampling(), expand=True, fillcolor=_grey(image)),
+    _rotate,
     lambda image: ImageOps.posterize(image, 2),
     lambda image: ImageOps.solarize(image, 128),
     lambda image: image.point(_SOLARISE_ADD * len(image.getbands())),

@@ -12,8 +12,10 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
+from ...handlers.core.limits import require_range
 from ..images import Picture, as_array, stored_size
 from ..synthetic.photograph import recompress
+from .limits import check_size
 
 
 def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
@@ -31,8 +33,9 @@ class RandomResizedCrop:
         interpolation: Literal["bilinear", "bicubic"] = "bilinear",
         antialias: bool = True,
     ) -> None:
-        if len(scale) != 2 or len(ratio) != 2 or min(*scale, *ratio) <= 0:
-            raise ValueError("scale and ratio must each be two positive numbers")
+        check_size("size", size)
+        if not all(len(pair) == 2 and 0 < pair[0] <= pair[1] <= 1000 for pair in (scale, ratio)):
+            raise ValueError("scale and ratio must each be two positive numbers up to 1,000, the lower one first")
         self.size, self.scale, self.ratio = height_and_width(size), scale, ratio
         self.interpolation, self.antialias = interpolation, antialias
 
@@ -67,6 +70,7 @@ class JPEG:
         self.lowest, self.highest = (quality, quality) if isinstance(quality, int) else quality
         if not 1 <= self.lowest <= self.highest <= 100:
             raise ValueError("quality must be a number from 1 to 100, or a [lowest, highest] pair")
+        require_range(0, 1, p=p)
         self.p = p
 
     def __call__(self, image: Picture) -> Picture:

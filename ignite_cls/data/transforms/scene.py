@@ -9,12 +9,14 @@ import numpy as np
 
 from ..images import Picture, as_array
 from ..synthetic.photograph import degrade, texture
+from .limits import check_size
 
 
 class SceneAug:
     """Warp, relight, invert and degrade a word crop. The result is at most ``height`` pixels high."""
 
     def __init__(self, height: int = 40) -> None:
+        check_size("height", height)
         self.height = height
 
     def __call__(self, image: Picture) -> np.ndarray:

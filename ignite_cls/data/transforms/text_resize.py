@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ..images import Picture, as_array, as_pil, stored_size
+from .limits import check_resized, check_size
 
 Size = tuple[int, int]
 """Height and width."""
@@ -36,6 +37,7 @@ class TextResize:
         """``size_as_stored`` is the width and height before augmentation, by which the sample was put in a bucket."""
         source_width, source_height = stored_size(image)
         height, width = self.output_size(*(size_as_stored or (source_width, source_height)))
+        check_resized(width, height)
         left, right = self._span(height * (source_width / source_height), width)
         if self.interpolation == "bicubic":
             content = np.asarray(as_pil(image).resize((right - left, height), Image.Resampling.BICUBIC))
@@ -49,6 +51,7 @@ class TextResize:
 def _height_and_width(image_shape: Sequence[int]) -> Size:
     if len(image_shape) not in (2, 3) or min(image_shape) < 1:
         raise ValueError(f"image_shape must be [height, width], not {list(image_shape)}")
+    check_size("image_shape", image_shape[-2:])
     return image_shape[-2], image_shape[-1]
 
 
@@ -94,6 +97,11 @@ class RatioResize(TextResize):
     ) -> None:
         if len(base_shape) < min(4, max_ratio) or any(len(shape) != 2 for shape in base_shape):
             raise ValueError("base_shape must hold four [width, height] pairs")
+        if not 1 <= min_ratio <= max_ratio:
+            raise ValueError("min_ratio must be at least 1, and at most max_ratio")
+        for shape in base_shape:
+            check_size("base_shape", shape)
+        check_size("base_h times max_ratio", [base_h, base_h * max_ratio])
         self.base_shape, self.base_h, self.min_ratio, self.max_ratio = base_shape, base_h, min_ratio, max_ratio
         self.padding, self.padding_rand, self.padding_doub = padding, padding_rand, padding_doub
         self.interpolation, self.jitter = interpolation, jitter

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ...handlers.core.limits import require_range
 from .blocks import ConvNorm, Residual, to_tokens
 
 
@@ -36,6 +37,8 @@ class SmallTextEncoder(nn.Module):
         super().__init__()
         if len(widths) != 3 or len(depths) != 3:
             raise ValueError("widths and depths need three numbers each")
+        require_range(1, widths=widths, out_channels=out_channels)
+        require_range(0, 1000, depths=depths, context=context)
         layers: list[nn.Module] = []
         for width, depth, stride in zip(widths, depths, ((2, 2), (2, 2), (2, 1)), strict=True):
             layers.append(ConvNorm(in_channels, width, 3, stride, nn.ReLU(inplace=True)))

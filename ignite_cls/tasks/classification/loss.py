@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import suggest
+from ...handlers.core.limits import require_range
 
 _AUXILIARY_WEIGHT = 0.3  # as GoogLeNet was trained
 
@@ -42,6 +43,9 @@ class CrossEntropyLoss(nn.CrossEntropyLoss):
             weights = [class_weights.get(name, 1.0) for name in classes]
         if weights is not None and len(weights) != len(classes):
             raise ValueError(f"class_weights has {len(weights)} numbers for {len(classes)} classes")
+        require_range(0, 10**9, class_weights=weights)
+        if weights is not None and not any(weights):
+            raise ValueError("class_weights are all 0")
         super().__init__(None if weights is None else torch.tensor(weights).float(), label_smoothing=label_smoothing)
 
 

@@ -12,7 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...config.schema import MOST_CHARACTERS
 from ...config.section import Section
+from ...handlers.core.limits import require_range
 from ...models.recognition.recogniser import Recogniser
 from ..results import Prediction
 from .losses import ARLoss, CTCLoss, GTCLoss, Targets, Term, ctc_targets
@@ -56,6 +58,7 @@ class TextCodec(ABC):
     exact_reversal: bool = False
 
     def __post_init__(self) -> None:
+        require_range(1, MOST_CHARACTERS, max_length=self.max_length)
         self.index_of = {label: index for index, label in enumerate(self.labels, 1) if len(label) == 1}
         self.characters = frozenset(self.index_of)
         self.guide: TextCodec | None = None

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from ...config.components import construct, find
 from ...config.section import Section
+from ...handlers.core.limits import require_range
 
 Targets = Mapping[str, Tensor]
 Term = tuple[float, int]
@@ -51,6 +52,7 @@ class ARLoss(nn.Module):
 
     def __init__(self, label_smoothing: float = 0.1) -> None:
         super().__init__()
+        require_range(0, 1, label_smoothing=label_smoothing)
         self.label_smoothing = label_smoothing
 
     def _sum_and_count(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,6 +81,7 @@ class GTCLoss(nn.Module):
         zero_infinity: bool = True,
     ) -> None:
         super().__init__()
+        require_range(0, gtc_weight=gtc_weight, ctc_weight=ctc_weight)
         self.ctc, self.ctc_weight, self.gtc_weight = CTCLoss(zero_infinity), ctc_weight, gtc_weight
         self.guide = construct(find(gtc_loss, {"ARLoss": ARLoss}, "loss"), gtc_loss) if gtc_loss else ARLoss()
 

@@ -16,6 +16,7 @@ from ...data.images import UnreadableImage
 from ...data.pipeline import Pipeline
 from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
+from ...data.transforms.limits import check_resized
 from ...data.transforms.text_resize import RecTVResize, Size
 from ...errors import listed
 from ...handlers.evaluation import evaluation_mode
@@ -76,6 +77,7 @@ class TextCheck(LabelCheck):
         is_fixed = isinstance(self._resize, RecTVResize) or source.is_generated
         try:
             height, width = self._resize.output_size(*((1, 1000) if is_fixed else source.size(row)))
+            check_resized(width, height)
         except UnreadableImage:
             return None  # it is reported when its batch is loaded
         frames = self._frames((height, width))
