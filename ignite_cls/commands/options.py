@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def add_force(parser: argparse.ArgumentParser) -> None:
 def new_file(path: str | Path, force: bool) -> Path:
     """A path that may be written, with its folder made."""
     file = user_path(path)
-    if file.is_dir() or (file.exists() and not force):
+    if file.is_dir() or (os.path.lexists(file) and not force):
         raise UserError(
             f"{file} exists. Choose another name" + ("." if file.is_dir() else ", or pass --force to replace it.")
         )

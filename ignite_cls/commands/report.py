@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from ..handlers.storage.atomic_file import write_text
     from ..pages.page import is_our_page
     from ..reporting.report import report_of
     from ..reporting.runs import read_run
@@ -31,5 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
     ]
     path = user_path(arguments.out or folders[0] / "report.html")
     out = new_file(path, arguments.force or is_our_page(path))
-    out.write_text(report_of(runs), encoding="utf-8", errors="backslashreplace")
+    write_text(out, report_of(runs))  # it replaces a link, where a plain write would follow it
     print(f"Wrote {out}")

@@ -41,9 +41,11 @@ def find(section: Section, known: Mapping[str, Any], kind: str, key: str = "name
         hint = suggest(name, known)
         everything = f" There are: {', '.join(sorted(known))}." if hint.startswith("Did") and len(known) <= 30 else ""
         raise section.error(f"there is no {kind} '{name}'. {hint}{everything} An import path also works.", key)
-    if not section.trusted:
+    if not section.trusts(key):
         raise section.error(
-            f"the model file asks to import '{name}', which would run code. If you trust it, pass --trust-code.", key
+            f"the file asks to import '{name}', which would run code. If you trust it, pass --trust-code to a "
+            "command that opens a model. A resume imports only what its config lists.",
+            key,
         )
     module_name, _, attribute = name.rpartition(":" if ":" in name else ".")
     if os.getcwd() not in sys.path:  # as under `python -m`, so that the installed command finds the same modules

@@ -100,6 +100,8 @@ def merge(base: Section, later: Section) -> Section:
     for key, value in later.items():
         both_mappings = isinstance(merged.get(key), Section) and isinstance(value, Section)
         merged.put(key, merge(merged[key], value) if both_mappings else value, later.origins.get(key, later.origin))
+        if later.trusts(key) and not both_mappings:
+            merged.overridden.add(key)
     return merged
 
 

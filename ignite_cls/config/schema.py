@@ -221,7 +221,7 @@ def operations_in(section: Section, key: str) -> Iterator[tuple[str, Section]]:
     for entry in entries if isinstance(entries, list) else [None]:
         if isinstance(entry, str):
             entry = Section.of(
-                {entry: None}, section.origins.get(key, section.origin), section.key_path(key), section.trusted
+                {entry: None}, section.origins.get(key, section.origin), section.key_path(key), section.trusts(key)
             )
         if isinstance(entry, Section) and isinstance(entry.get("name"), str):
             yield entry["name"], entry.without("name")

@@ -12,13 +12,15 @@ from ..errors import UserError
 class Section(dict[str, Any]):
     """A dict whose errors name the file, the line and the dotted key.
 
-    A section that is not ``trusted`` came out of a model file, and may not name code to import.
+    A section that is not ``trusted`` came out of a model file, and may not name code to import or anything to
+    fetch, except in the keys that the user has since overridden.
     """
 
     def __init__(self, path: str = "", origin: str = "config", trusted: bool = True) -> None:
         super().__init__()
         self.path, self.origin, self.trusted = path, origin, trusted
         self.origins: dict[str, str] = {}
+        self.overridden: set[str] = set()
 
     @classmethod
     def of(cls, data: Mapping[str, Any], origin: str = "config", path: str = "", trusted: bool = True) -> Section:
@@ -46,6 +48,7 @@ class Section(dict[str, Any]):
     def copy(self) -> Section:
         """A deep copy, which may be changed."""
         twin = Section(self.path, self.origin, self.trusted)
+        twin.overridden = set(self.overridden)
         for key, value in self.items():
             twin.put(key, value, self.origins.get(key))
         return twin
@@ -63,6 +66,9 @@ class Section(dict[str, Any]):
         if not isinstance(self[key], Section):
             raise self.error(f"expected a mapping such as {{name: ...}}, not {self[key]!r}.", key)
         return self[key]
+
+    def trusts(self, key: str) -> bool:
+        return self.trusted or key in self.overridden
 
     def key_path(self, key: str) -> str:
         return f"{self.path}.{key}" if self.path else key
@@ -93,7 +99,7 @@ class ReadOnlySection(Section):
 
     def __init__(self, section: Section) -> None:
         super().__init__(section.path, section.origin, section.trusted)
-        self.origins = dict(section.origins)
+        self.origins, self.overridden = dict(section.origins), set(section.overridden)
         dict.update(self, {key: _read_only(value) for key, value in section.items()})
 
     __setitem__ = __delitem__ = __ior__ = _refuse_change

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from ..config.section import Section, to_plain
 from ..support.randomness import seed_all
 from .images import Picture, Stored, as_array, stored_size
 from .transforms.batched import AlternatingFlip, BatchOperation, Draws
-from .transforms.catalogue import OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after
+from .transforms.catalogue import DECODERS, OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after
 from .transforms.decoders import in_mode
 from .transforms.text_resize import RatioResize, Span, TextResize
 
@@ -93,9 +93,16 @@ class Pipeline:
         self._batch_operations: list[BatchOperation] = []
 
     @classmethod
-    def from_description(cls, description: Mapping[str, Any], origin: str, trusted: bool) -> Pipeline:
+    def from_description(
+        cls, description: Mapping[str, Any], origin: str, trusted: bool, listed: Collection[Operation] = ()
+    ) -> Pipeline:
+        """Unless it is ``trusted``, it may import only for operations that the user's own config has ``listed``."""
         section = Section.of(description, origin, "preprocessing", trusted)
-        return cls(list(operations_of(section)), section["channels"])
+        operations = [next((own for own in listed if own == stored), stored) for stored in operations_of(section)]
+        names = [name for name, _ in operations]
+        if section["channels"] not in (1, 3) or "Normalize" not in names or names[0] not in DECODERS:
+            raise section.error("it needs 1 or 3 channels, a decoder first, and a Normalize. The file is damaged.")
+        return cls(operations, section["channels"])
 
     def describe(self) -> dict[str, Any]:
         return {"channels": self.channels, "transforms": [{name: to_plain(opts)} for name, opts in self.operations]}

@@ -21,7 +21,7 @@ from ..experiment.trained_model import TrainedModel
 from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
-from ..models.onnx_file import OnnxModel, onnx_metadata
+from ..models.onnx_file import OnnxModel, onnx_metadata, with_checksum
 from ..tasks.base import ExportPlan
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> 
     }
     onnx.helper.set_model_props(graph, onnx_metadata(description))
     with atomic_path(out) as partial:
-        partial.write_bytes(graph.SerializeToString())
+        partial.write_bytes(with_checksum(graph.SerializeToString()))
         return _verify(trained, OnnxModel(partial), _inputs(feed, input_shape), plan.other_widths)
 
 

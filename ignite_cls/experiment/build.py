@@ -85,7 +85,7 @@ def build_experiment(
     model = own.model or fresh_model(task)
     old_labels = _load_first_weights(model, pretrained, task) if pretrained else None
     if resumed and resumed["preprocessing"]:
-        pipelines = Pipelines.stored_in(resumed, config.settings.output_dir, trusted=True)
+        pipelines = Pipelines.stored_in(resumed, f"the checkpoint in {config.settings.output_dir}", config)
     else:
         pipelines = plan_pipelines(task, model, splits.first_samples, pretrained, for_testing_only=False)
     if own.training:

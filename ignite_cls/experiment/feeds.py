@@ -172,6 +172,8 @@ class FeedBuilder:
     def _loading(self, loader: Loader, maker: BatchMaker) -> tuple[int, bool]:
         """The number of workers, and whether to pin memory."""
         on_gpu, workers = self.runtime.device.type == "cuda", loader.num_workers
+        if workers and not loader.section.trusts("num_workers"):
+            workers = min(workers, cores_per_rank())  # a model file's count was meant for another machine
         if workers is None:
             # On a CPU a worker takes a core from the model, which pays only when there are many.
             spare = cores_per_rank() - 1 if on_gpu else cores_per_rank() // 8

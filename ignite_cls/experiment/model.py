@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
 
 from ..config.components import is_import_path
-from ..config.schema import Config
+from ..config.schema import Config, operations_of
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
 from ..errors import UserError, first_line, listed
+from ..models.allocation_limit import AllocationLimit, TooLarge
 from ..models.pretrained import Pretrained
 from ..models.weights import Loaded, Relabelling, load_weights
 from ..runtime.device import Runtime
@@ -29,14 +31,27 @@ class Pipelines:
     evaluation: Pipeline
 
     @classmethod
-    def stored_in(cls, checkpoint: Mapping[str, Any], origin: str, trusted: bool) -> Pipelines:
+    def stored_in(cls, checkpoint: Mapping[str, Any], origin: str, config: Config) -> Pipelines:
+        """They run no code but that which the config names too."""
+        listed = [*operations_of(config.train.dataset), *operations_of(config.eval.dataset)]
         keys = ("training_preprocessing", "preprocessing")
-        return cls(*(Pipeline.from_description(checkpoint[key], origin, trusted) for key in keys))
+        return cls(*(Pipeline.from_description(checkpoint[key], origin, False, listed) for key in keys))
 
 
 def fresh_model(task: Task) -> nn.Module:
     seed_host(derive_seed(task.config.settings.seed, "weights"))
     return task.build_model(task.num_outputs)
+
+
+def model_for(task: Task, weights: Mapping[str, Any], origin: str) -> nn.Module:
+    """A fresh model that is to take these weights. One that is far larger is refused before it fills the memory."""
+    try:
+        with nullcontext() if task.config.trusted else AllocationLimit(weights):
+            return fresh_model(task)
+    except TooLarge:
+        raise UserError(
+            f"The weights in {origin} do not fit its Architecture, which is far larger than they are."
+        ) from None
 
 
 def load_pretrained(model: nn.Module, pretrained: Pretrained, task: Task) -> tuple[Loaded, list[str] | None]:
@@ -69,7 +84,7 @@ def plan_pipelines(
 ) -> Pipelines:
     channels = task.config["Architecture"].get("in_channels", 3)
     if pretrained and _leaves_preprocessing_open(task.config) and _brings_preprocessing(pretrained, task, channels):
-        return Pipelines.stored_in(pretrained.checkpoint, pretrained.origin, trusted=False)
+        return Pipelines.stored_in(pretrained.checkpoint, pretrained.origin, task.config)
     plan = task.plan(model, samples, for_testing_only)
     evaluation = Pipeline(plan.evaluation, channels)
     return Pipelines(evaluation if for_testing_only else Pipeline(plan.training, channels), evaluation)

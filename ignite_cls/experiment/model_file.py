@@ -17,7 +17,7 @@ from ..support.console import without_notices
 from ..support.findings import Findings
 from ..support.text_files import user_path
 from ..tasks.catalogue import task_for
-from .model import fresh_model
+from .model import model_for
 from .overrides import refuse_idle_overrides
 from .trained_model import TrainedModel, model_from_config
 
@@ -81,6 +81,7 @@ def _from_file(path: Path, overrides: Section, trust_code: bool, reads_data: boo
     if "task" not in stored:  # OpenOCR's: it names its dictionary without holding it
         config["Global"]["pretrained_model"] = str(path)
         return model_from_config(resolve(merge(config, overrides)))
+    _check_entries(stored, path)
     if stored["preprocessing"] is None:
         raise UserError(
             f"{path} was trained on batches of your own, so it does not know how to prepare an image. Load its "
@@ -90,10 +91,24 @@ def _from_file(path: Path, overrides: Section, trust_code: bool, reads_data: boo
     task.check_thresholds(stored["config"], stored["evaluation"] or {})
     refuse_idle_overrides(resolve(config), overrides, task, reads_data, is_onnx=onnx_model is not None)
     pipeline = Pipeline.from_description(stored["preprocessing"], str(path), trust_code)
-    model = onnx_model or fresh_model(task)
+    model = onnx_model or model_for(task, stored["state_dict"], str(path))
     if onnx_model is None:
         try:
             model.load_state_dict(stored["state_dict"])
         except RuntimeError as error:
             raise UserError(f"The weights in {path} do not fit its Architecture: {str(error)[:300]}") from None
     return TrainedModel.placed(task, model, pipeline, stored["evaluation"])
+
+
+def _check_entries(stored: dict[str, Any], path: Path) -> None:
+    task, preprocessing = stored["task"], stored.get("preprocessing", ())
+    labels = task.get("labels") if isinstance(task, dict) else None
+    is_sound = {
+        "task": isinstance(labels, list) and labels and all(isinstance(label, str) for label in labels),
+        "preprocessing": preprocessing is None
+        or (isinstance(preprocessing, dict) and preprocessing.keys() >= {"channels", "transforms"}),
+        "evaluation": isinstance(stored.get("evaluation", ()), dict | None),
+    }
+    for entry, verdict in is_sound.items():
+        if not verdict:
+            raise UserError(f"{path} is damaged: its entry '{entry}' is not as ignite_cls writes it. Copy it again.")

@@ -15,7 +15,7 @@ from ..support.findings import Findings
 from ..tasks.base import Task
 from ..tasks.catalogue import task_for
 from .idle_settings import warn_of_no_effect
-from .model import fresh_model, load_pretrained, misfit_of_labels, place_model, plan_pipelines
+from .model import fresh_model, load_pretrained, misfit_of_labels, model_for, place_model, plan_pipelines
 from .splits import no_dataset, read_splits
 
 
@@ -57,7 +57,7 @@ def model_from_config(config: Config) -> TrainedModel:
         task.check_thresholds(stored["config"], stored["evaluation"])
     elif config["Metric"].get("target_fpr") is not None:
         warn_of_no_effect(task.findings, config["Metric"], "target_fpr", "only training chooses a threshold")
-    model = fresh_model(task)
+    model = model_for(task, stored["state_dict"], pretrained.origin) if pretrained else fresh_model(task)
     if pretrained:
         loaded, _ = load_pretrained(model, pretrained, task)
         if loaded.fresh:

@@ -13,6 +13,7 @@ from ..errors import first_line, import_extra, suggest
 from .small_cnn import SmallCNN
 
 _OWN_KEYS = ("name", "pretrained", "input_size", "num_classes", "in_channels", "model_type", "algorithm")
+_LOAD_FILES = ("checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir", "weights")
 _WITH_AUXILIARY_HEADS = ("inception_v3", "googlenet")
 
 
@@ -37,10 +38,11 @@ def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
         factory = find(architecture, {"small_cnn": SmallCNN}, "classifier (try timm:NAME or torchvision:NAME)")
         options.put("num_classes", num_classes)
         return construct(factory, options, {"in_channels": channels})
-    if not architecture.trusted and (loads_files := options.keys() & {"checkpoint_path", "pretrained_cfg", "weights"}):
-        raise architecture.error(
-            "this would load another file. If you trust the model, pass --trust-code.", loads_files.pop()
-        )
+    # A second colon, as in timm:hf-hub:OWNER/NAME, makes timm fetch the model's description.
+    outside = [key for key in ("name" if ":" in name else "", *_LOAD_FILES) if key in architecture]
+    if refused := [key for key in outside if not architecture.trusts(key)]:
+        message = "this would fetch or load another file. If you trust the model, pass --trust-code."
+        raise architecture.error(message, refused[0])
     source = _timm(architecture) if library == "timm" else _torchvision(architecture)
     try:
         if library == "timm":

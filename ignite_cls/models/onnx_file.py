@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +16,10 @@ from torch import Tensor, nn
 from ..errors import UserError, import_extra
 from ..support.text_files import missing_path
 
+logger = logging.getLogger(__name__)
+
 ONNX_FORMAT_VERSION = 1
+_UNSIGNED = "sha256:" + "-" * 64
 
 
 def onnx_metadata(description: Mapping[str, Any]) -> dict[str, str]:
@@ -22,12 +27,22 @@ def onnx_metadata(description: Mapping[str, Any]) -> dict[str, str]:
     scores = description["evaluation"] or {}
     entries = {
         "format_version": ONNX_FORMAT_VERSION,
+        "checksum": _UNSIGNED,
         **description,
         "labels": description["task"]["labels"],
         "positive_class": description["config"]["Metric"].get("positive_class"),
         **{key: scores.get(key) for key in ("threshold", "threshold_log_odds")},
     }
     return {key: json.dumps(value) for key, value in entries.items()}
+
+
+def with_checksum(content: bytes) -> bytes:
+    """The serialised file, with the digest of all its other bytes in its metadata."""
+    return content.replace(_UNSIGNED.encode(), _digest(content).encode())
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
 class OnnxModel(nn.Module):
@@ -48,6 +63,12 @@ class OnnxModel(nn.Module):
             raise UserError(f"{path} has no labels or preprocessing. Make it with 'ignite-cls export'.")
         if json.loads(metadata["format_version"]) > ONNX_FORMAT_VERSION:
             raise UserError(f"{path} was exported by a newer release. Upgrade ignite_cls.")
+        checksum = metadata.get("checksum", "").strip('"')
+        if checksum and checksum != _digest(path.read_bytes().replace(checksum.encode(), _UNSIGNED.encode())):
+            # Not an error, since tools that optimise or quantise a file keep its metadata.
+            logger.warning(
+                "%s has changed since it was exported. Unless a tool of yours did that, it is damaged.", path
+            )
         self.description = {
             key: json.loads(metadata[key]) for key in ("config", "task", "preprocessing", "evaluation", "net_info")
         }

@@ -69,6 +69,8 @@ def _parts(dataset: Section, provided: Mapping[str, Any], ignored: tuple[str, ..
         raise dataset.error("a MixedDataSet cannot be a source of another. List its sources directly.")
     if factory is rendered.SyntheticText and "alphabet" not in provided:
         raise dataset.error("SyntheticText is for recognisers, and this Architecture is a classifier.", "name")
+    if "download" in dataset and not dataset.trusts("download"):
+        dataset = dataset.without("download")  # a model file may use data that is here, but not fetch any
     made = construct(factory, dataset, provided, ignored + (RATIO_OPTIONS if dataset["name"] in MULTI_SIZE else ()))
     if dataset["name"] not in _SOURCES and not isinstance(made, Source):
         made = AdaptedDataset(made, dataset["name"])

@@ -140,9 +140,10 @@ class _GridConvolution(nn.Module):
 
 
 def _window_mask(rows: int, columns: int, window: Sequence[int]) -> Tensor:
+    mask = torch.zeros(1, 1, rows * columns, rows * columns)
     positions = torch.cartesian_prod(torch.arange(rows), torch.arange(columns))
     is_far = ((positions[:, None] - positions[None]).abs() > torch.tensor(window) // 2).any(dim=-1)
-    return torch.zeros(1, 1, rows * columns, rows * columns).masked_fill(is_far, -torch.inf)
+    return mask.masked_fill(is_far, -torch.inf)
 
 
 class SVTRNet(nn.Module):
