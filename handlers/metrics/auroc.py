@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from .exact_metric import ExactMetric, logits_and_targets, undefined
+from .row_store import RowStore
 
 _BLOCK_VALUES = 1 << 20
 _MAX_THREADS = 4  # each holds a block
@@ -42,9 +43,13 @@ class AUROC(ExactMetric):
         super().__init__(output_transform)
         self.average = average
 
+    def reset(self) -> None:
+        super().reset()
+        self._store = RowStore()
+
     def summarise(self, predictions: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
         logits, classes = logits_and_targets(predictions, targets)
-        return logits.copy(), classes
+        return self._store.keep(logits), classes
 
     def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float | list[float]:
         if not parts:
@@ -69,11 +74,11 @@ def class_aurocs(batches: Sequence[np.ndarray], targets: np.ndarray) -> np.ndarr
         if not np.isnan(log_odds).any():
             areas[:] = _area(log_odds, log_odds[targets == 1])
         return areas
-    if len(batches) * 32 > len(targets):  # many tiny batches would each be sliced once for every block
+    # Many tiny batches would each be sliced once for every block. Joining them takes a second copy, so only if small.
+    if len(batches) * 32 > len(targets) and len(targets) * class_count <= 16 * _BLOCK_VALUES:
         batches = [np.concatenate(batches)]
-    top, log_total, winner, winner_key = map(
-        np.concatenate, zip(*_in_threads(_row_terms, _row_blocks(batches)), strict=True)
-    )
+    row_terms = _in_threads(_row_terms, _row_blocks(batches))
+    top, log_total, winner, winner_key = (np.concatenate(term) for term in zip(*row_terms, strict=True))
     if not np.isfinite(top).all():
         return areas
     by_class = np.argsort(targets, kind="stable")

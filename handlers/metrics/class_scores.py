@@ -47,6 +47,12 @@ class Decisions:
         cells = np.bincount(self.actual * self.class_count + self.predicted, minlength=self.class_count**2)
         return cells.reshape(self.class_count, self.class_count)
 
+    def commonest_confusions(self, most: int) -> np.ndarray:
+        """Rows of true class, predicted class and count. Unlike the matrix, it does not grow with the classes."""
+        mistakes = np.column_stack([self.actual, self.predicted])[self.actual != self.predicted]
+        pairs, counts = np.unique(mistakes, axis=0, return_counts=True)
+        return np.column_stack([pairs, counts])[np.argsort(-counts, kind="stable")[:most]]
+
 
 def in_top_k(logits: np.ndarray, targets: np.ndarray, k: int) -> np.ndarray:
     """Among equal logits the higher class index ranks first, as in scikit-learn. A NaN is never right."""

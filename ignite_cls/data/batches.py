@@ -15,7 +15,7 @@ from ..support.randomness import seed_host
 from .caches import DiskCache, InMemory
 from .images import Stored, UnreadableImage
 from .order import Request
-from .pipeline import Decoded, Pipeline, Pixels, group_by_shape
+from .pipeline import Decoded, Pipeline, Pixels, group_by_shape, inference_batches
 from .samples import Samples
 from .sources.base import Source
 from .transforms.text_resize import Span
@@ -41,6 +41,7 @@ class BatchMaker:
     encode: Callable[[Sequence[str]], Any]
     memory: InMemory | None = None
     disk: DiskCache | None = None
+    outputs_per_column: float = 0
 
     @classmethod
     def of(
@@ -75,7 +76,8 @@ class BatchMaker:
         if batch := self._from_memory(request):
             return [batch], {}
         request, loaded, skipped = self._load_readable(request, with_own_augmentation=False)
-        groups = [(_subset(request, group), [loaded[k] for k in group]) for group in group_by_shape(loaded)]
+        batches = inference_batches(loaded, self.outputs_per_column)
+        groups = [(_subset(request, group), [loaded[k] for k in group]) for group in batches]
         return [self._batch(members, Pixels.stack(images), {}) for members, images in groups], skipped
 
     def _from_memory(self, request: Request) -> Batch | None:

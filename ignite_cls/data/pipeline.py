@@ -21,6 +21,8 @@ from .transforms.catalogue import DECODERS, OWN_OPERATIONS, Operation, as_batch_
 from .transforms.decoders import in_mode
 from .transforms.text_resize import RatioResize, Span, TextResize
 
+_MOST_VALUES_AT_ONCE = 1 << 25  # 128 MB in float32, of which decoding and the loss hold a few copies
+
 
 @dataclass
 class Normalize:
@@ -62,6 +64,16 @@ def group_by_shape(loaded: Sequence[tuple[np.ndarray, Span]]) -> list[list[int]]
     for position, (pixels, _) in enumerate(loaded):
         groups.setdefault(pixels.shape, []).append(position)
     return list(groups.values())
+
+
+def inference_batches(loaded: Sequence[tuple[np.ndarray, Span]], outputs_per_column: float) -> list[list[int]]:
+    """The groups of one shape, cut further where their pixels or the model's outputs would be too many at once."""
+    batches = []
+    for group in group_by_shape(loaded):
+        height, width, _ = loaded[group[0]][0].shape
+        size = max(1, int(_MOST_VALUES_AT_ONCE / (width * max(height, outputs_per_column))))
+        batches += [group[start : start + size] for start in range(0, len(group), size)]
+    return batches
 
 
 @dataclass

@@ -16,7 +16,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..data.images import UnreadableImage
-from ..data.pipeline import Pixels, group_by_shape
+from ..data.pipeline import Pixels, inference_batches
 from ..data.readers.folders import is_image_name, walk_files
 from ..data.sources.adapted import as_stored
 from ..errors import UserError
@@ -109,7 +109,7 @@ class Predictor:
     def _run(self, trained: TrainedModel, member: Member, images: Sequence[Any]) -> list[Any]:
         """One member's outputs, in the order of the images."""
         results: list[Any] = [None] * len(images)
-        for group in group_by_shape(images):
+        for group in inference_batches(images, trained.task.outputs_per_column):
             inputs = trained.pipeline.to_inputs(Pixels.stack([images[k] for k in group]), trained.runtime.device)
             for position, output in zip(group, self._ensemble.outputs(member, inputs), strict=True):
                 results[position] = output

@@ -126,6 +126,7 @@ class FeedBuilder:
         if loader.drop_last:
             logger.info("%s: drop_last has no effect on evaluation, which counts every sample.", split.title)
         maker = BatchMaker.of(split.samples, pipeline, self.task.label_encoder(), for_training=False)
+        maker.outputs_per_column = self.task.outputs_per_column
         sampler = self._sampler(split)
         if split.settings.sampler and not isinstance(sampler, RatioSampler):
             warn_of_no_effect(self.task.findings, split.settings.section, "sampler", "each sample is scored once")

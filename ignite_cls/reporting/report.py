@@ -30,6 +30,7 @@ _NOT_SCORES = (
     "threshold_log_odds",
     "per_class",
     "confusion",
+    "confusions",
     "skipped",
     "num_samples",
 )

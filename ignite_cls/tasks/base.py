@@ -88,6 +88,11 @@ class Task(ABC):
     @abstractmethod
     def num_outputs(self) -> int: ...
 
+    @property
+    def outputs_per_column(self) -> float:
+        """About how many numbers the model gives for each column of an image, if its output grows with the width."""
+        return 0
+
     def describe(self) -> dict[str, Any]:
         """What a model file must hold to restore the labels."""
         return {"kind": self.kind, "labels": self.labels}

@@ -14,9 +14,11 @@ from ...handlers.metrics.auroc import class_aurocs, macro_auroc
 from ...handlers.metrics.class_scores import Decisions, in_top_k
 from ...handlers.metrics.detection_scores import ThresholdSweep, positive_log_odds
 from ...handlers.metrics.exact_metric import ExactMetric, logits_and_targets, undefined
+from ...handlers.metrics.row_store import RowStore
 
 SCORES = ("loss", "acc", "top5", "balanced_acc", "precision", "recall", "f1", "auroc")
 DETECTION_SCORES = ("top1", "average_precision", "eer")
+_MOST_CLASSES_IN_MATRIX, _CONFUSIONS_KEPT = 200, 1000
 
 
 @dataclass
@@ -45,9 +47,13 @@ class ClassificationScores(ExactMetric):
         self._classes, self._options = classes, options
         self._threshold, self._chooses_threshold = threshold, chooses_threshold
 
+    def reset(self) -> None:
+        super().reset()
+        self._store = RowStore()
+
     def summarise(self, predictions: Any, targets: Any, labels: Any = None) -> tuple[np.ndarray, np.ndarray]:
         logits, classes = logits_and_targets(predictions, targets)
-        return logits.copy(), classes
+        return self._store.keep(logits), classes
 
     def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> dict[str, Any]:
         if not parts:
@@ -57,7 +63,8 @@ class ClassificationScores(ExactMetric):
         detection = {} if positive is None else self._detection(np.concatenate(batches), targets, positive)
         predicted = np.concatenate([decide(batch, positive, detection.get("threshold_log_odds")) for batch in batches])
         decisions, areas = Decisions(predicted, targets, batches[0].shape[1]), class_aurocs(batches, targets)
-        losses = np.concatenate([_cross_entropies(*part) for part in parts])
+        # As Python numbers: a small array that outlived each large temporary one would fragment the heap.
+        losses = [loss for part in parts for loss in _cross_entropies(*part)]
         scores: dict[str, Any] = {
             "loss": math.fsum(losses) / len(targets),
             "acc": decisions.accuracy(),
@@ -75,7 +82,10 @@ class ClassificationScores(ExactMetric):
                 name: {score: values[index] for score, values in columns.items()}
                 for index, name in enumerate(self._classes)
             }
-            scores["confusion"] = decisions.confusion()
+            if len(self._classes) <= _MOST_CLASSES_IN_MATRIX:
+                scores["confusion"] = decisions.confusion()
+            else:
+                scores["confusions"] = decisions.commonest_confusions(_CONFUSIONS_KEPT)
         return scores
 
     def _detection(self, logits: np.ndarray, targets: np.ndarray, positive: int) -> dict[str, float]:
@@ -91,6 +101,6 @@ class ClassificationScores(ExactMetric):
         }
 
 
-def _cross_entropies(logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _cross_entropies(logits: np.ndarray, targets: np.ndarray) -> list[float]:
     wide = torch.from_numpy(logits).double()
-    return torch.nn.functional.cross_entropy(wide, torch.from_numpy(targets), reduction="none").numpy()
+    return torch.nn.functional.cross_entropy(wide, torch.from_numpy(targets), reduction="none").tolist()

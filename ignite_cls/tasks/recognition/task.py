@@ -111,6 +111,10 @@ class Recognition(Task):
     def num_outputs(self) -> int:
         return len(self.labels) + self.codec.special_outputs
 
+    @property
+    def outputs_per_column(self) -> float:
+        return self.num_outputs / 4  # the encoders give a frame for every 4 columns, or fewer
+
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"codec": self.codec.describe()}
 
