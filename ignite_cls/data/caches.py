@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import struct
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from ..support.text_files import user_path
 from .images import Picture, UnreadableImage, as_array, as_pil
 from .pipeline import Pipeline
 from .samples import Samples
+
+logger = logging.getLogger(__name__)
 
 MAX_MEMORY_BYTES = 2 << 30
 
@@ -70,6 +73,7 @@ class DiskCache:
 
     def __init__(self, cache_dir: str, decoding: str, cache_size: int = 256) -> None:
         self._folder, self._size, self._decoding = user_path(cache_dir), cache_size, decoding
+        self._has_warned = False
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -94,6 +98,18 @@ class DiskCache:
                 (round(picture.width * scale), round(picture.height * scale)), Image.Resampling.BICUBIC
             )
         pixels = as_array(picture)
-        with atomic_path(Path(entry)) as partial:
-            partial.write_bytes(self._HEADER.pack(*stamp, *np.atleast_3d(pixels).shape) + pixels.tobytes())
+        self._write(Path(entry), self._HEADER.pack(*stamp, *np.atleast_3d(pixels).shape) + pixels.tobytes())
         return pixels
+
+    def _write(self, entry: Path, content: bytes) -> None:
+        """The pixels are the same without the cache, so a run can do without it."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with atomic_path(entry) as partial:
+                partial.write_bytes(content)
+        except OSError as error:
+            if not self._has_warned:
+                logger.warning(
+                    "cache_dir %s cannot be written (%s), so decoding is slower.", self._folder, error.strerror
+                )
+            self._has_warned = True

@@ -6,7 +6,8 @@ import multiprocessing
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from ..errors import UserError
+from ..handlers.core.errors import TrainingError
 from ..handlers.signals import STOP_SIGNALS
 from ..support.processes import die_with_parent
 from .order import Request
@@ -75,9 +77,36 @@ def load_batches(
             if isinstance(batch, UserError):
                 raise batch
             yield batch
+    except (RuntimeError, EOFError, OSError):
+        # A worker that dies in the middle of handing over a batch shows up as any of these.
+        for worker in batches._workers if workers else ():
+            worker.join(0.2)
+            if worker.exitcode:
+                raise _dead_worker(f"exit status {worker.exitcode}") from None
+        raise
     finally:
         # They ignore SIGTERM, so one that outlasts torch's orderly shutdown would block the interpreter's exit.
         if workers:
-            batches._shutdown_workers()
-            for worker in batches._workers:
-                worker.kill()
+            try:
+                batches._shutdown_workers()
+            finally:
+                for worker in batches._workers:
+                    worker.kill()
+
+
+@contextmanager
+def explaining_dead_workers() -> Iterator[None]:
+    """torch reports a worker's death from a signal handler, and so wherever the main thread happens to be."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("DataLoader worker"):
+            raise
+        raise _dead_worker(str(error).partition(". ")[0].strip()) from None
+
+
+def _dead_worker(cause: str) -> TrainingError:
+    return TrainingError(
+        f"A loader worker died ({cause}). The usual cause is too little memory, or shared memory in a container. "
+        "Lower num_workers if it happens again. A training run resumes with the same command."
+    )

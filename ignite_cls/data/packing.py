@@ -8,6 +8,7 @@ from pathlib import Path
 import lmdb
 
 from ..errors import UserError
+from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
 from .images import UnreadableImage, opened
 from .samples import Samples
@@ -25,8 +26,14 @@ def pack(samples: Samples, out: Path) -> tuple[int, int]:
     left_out = [fault for part in samples.parts for fault in part.source.malformed]
     with atomic_path(out.resolve()) as partial:
         partial.mkdir(parents=True)
-        with lmdb.open(str(partial), map_size=_FIRST_MAP_BYTES, lock=False) as database:
-            count = _write_samples(database, samples, left_out)
+        try:
+            with lmdb.open(str(partial), map_size=_FIRST_MAP_BYTES, lock=False) as database:
+                count = _write_samples(database, samples, left_out)
+        except lmdb.Error as error:
+            raise TrainingError(
+                f"{out} could not be written ({error}), and nothing of it is left. "
+                "Free some space, or choose another --out."
+            ) from None
         for where, reason in left_out:
             logger.warning("Left out %s: %s.", where, reason)
         if not count:

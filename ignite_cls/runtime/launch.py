@@ -13,6 +13,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import FrameType
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ import ignite.distributed as idist
 import torch
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
+from ..data.loader import explaining_dead_workers
 from ..errors import Interrupted, UserError
 from ..handlers.core.collective import broadcast, on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
@@ -62,6 +64,7 @@ def launched_ranks() -> int:
 
 def launch(function: Callable[[], T], device: str, nproc: int = 1, log_to: str = "stdout") -> T:
     """Rank 0's result. ``function`` must pickle if ``nproc`` is above 1."""
+    function = partial(_explained, function)
     if world_size() > 1:
         return function()
     uses_gpus = wants_gpu(device) and torch.cuda.is_available()
@@ -78,6 +81,11 @@ def launch(function: Callable[[], T], device: str, nproc: int = 1, log_to: str =
     with _without_slurm("WORLD_SIZE" in os.environ), idist.Parallel(**options) as parallel:
         parallel.run(lambda local_rank: results.append(function()))
     return results[0]
+
+
+def _explained(function: Callable[[], T]) -> T:
+    with explaining_dead_workers():
+        return function()
 
 
 @contextmanager
@@ -151,8 +159,8 @@ def _run_rank(local_rank: int, function: Callable[[], Any], scratch: Path, log_t
     except Exception:
         outcome = ("error", TrainingError(f"Rank {rank()} failed:\n{traceback.format_exc().rstrip()}"))
     if rank() == 0 or outcome[0] == "error":
-        with atomic_path(scratch / f"outcome-{time.time_ns()}-{local_rank}") as partial:
-            partial.write_bytes(pickle.dumps(outcome))
+        with atomic_path(scratch / f"outcome-{time.time_ns()}-{local_rank}") as file:
+            file.write_bytes(pickle.dumps(outcome))
     if outcome[0] == "error":
         sys.stdout.flush()
         os._exit(1)  # an orderly exit could wait for ranks that are stuck in a collective

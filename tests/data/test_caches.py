@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 from PIL import Image
@@ -18,3 +19,18 @@ def test_the_disk_cache_notices_a_changed_file():
     Image.new("RGB", (32, 16), "blue").save("a.png")
     os.utime("a.png", ns=(1, 1))
     assert colour()[0, 0].tolist() == [0, 0, 255]
+
+
+def test_a_cache_that_goes_away_or_cannot_be_written_changes_no_pixel(caplog):
+    Image.effect_noise((32, 16), 50).save("a.png")
+    cache = DiskCache("cache", "", cache_size=8)
+
+    def pixels():
+        return cache.get("a.png", lambda: decode(Path("a.png").read_bytes())).tolist()
+
+    first = pixels()
+    shutil.rmtree("cache")
+    assert pixels() == first and len(os.listdir("cache")) == 1
+    shutil.rmtree("cache")
+    Path("cache").write_text("in the way")
+    assert pixels() == pixels() == first and caplog.text.count("cannot be written") == 1

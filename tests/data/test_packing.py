@@ -1,11 +1,13 @@
 import multiprocessing
+import os
 from pathlib import Path
 
 import lmdb
 
 from ignite_cls import train
 from tests.support.configs import words_config
-from tests.support.runs import without_timings
+from tests.support.forked import Launch
+from tests.support.runs import limit_file_size, without_timings
 from tests.support.toy_jobs import write_class_folders
 
 
@@ -35,3 +37,10 @@ def test_one_lmdb_serves_both_splits_under_fork_and_spawn(real_data, monkeypatch
             without_timings(train(words_config("unused") | {"Train": split, "Eval": split}, fresh=True)["last"])
         )
     assert scores[0] == scores[1] and scores[0]["num_samples"] == 10
+
+
+def test_pack_on_a_full_disk_says_so_and_leaves_nothing():
+    folder = write_class_folders(Path("data"), {"a": 3}, size=300)
+    launch = Launch(["pack", folder, "--out", "db"], Path("log"), limit_file_size)
+    assert launch.wait() == 1 and "could not be written" in launch.output and "Traceback" not in launch.output
+    assert sorted(os.listdir()) == ["data", "log"]

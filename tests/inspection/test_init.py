@@ -41,6 +41,7 @@ def test_init_then_train_on_classes(cli, pictures, layout):
     assert "classification, 48 samples, 3 classes" in cli("init", data, "--out", "c.yml").out
     assert f"num_samples {21 if layout == 'splits' else 6}" in cli("train", "c.yml", "-o", "Global.epoch_num=1").out
     assert Path("output/c/best.pth").exists()  # named after the config, since many label files share a name
+    assert not list(Path("output/c").glob("epoch_*"))
 
 
 @pytest.mark.parametrize("can_download", [True, False])

@@ -4,6 +4,7 @@ import json
 import multiprocessing.util
 import re
 import resource
+import signal
 from pathlib import Path
 
 import psutil
@@ -50,3 +51,9 @@ def peak_of(*arguments):
     words = [write_config(word) if isinstance(word, dict) else word for word in arguments]
     launch = Launch(words, Path("log"), _watch_memory)
     return launch.wait(), launch.output, int(Path("extra_mb").read_text())
+
+
+def limit_file_size():
+    """In a command's process: a disk that is full after 20 kB."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

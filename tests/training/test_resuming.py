@@ -1,6 +1,5 @@
 import json
 import os
-import resource
 import shutil
 import signal
 from pathlib import Path
@@ -13,7 +12,7 @@ from ignite_cls.data.batches import BatchMaker
 from tests.support.configs import merged, with_mishap, write_config
 from tests.support.forked import Launch
 from tests.support.kills import JOBS, torture
-from tests.support.runs import records
+from tests.support.runs import limit_file_size, records
 from tests.support.twins import differences
 
 
@@ -111,11 +110,6 @@ def test_a_best_file_that_has_gone_is_chosen_anew(cli, paused):
 def test_the_summary_never_names_a_best_file_that_was_not_written(classifier):
     launch = Launch(["train", write_config(classifier)], Path("log"), limit_file_size)
     assert launch.wait() == 1 and not Path("run/best.pth").exists() and not Path("run/summary.json").exists()
-
-
-def limit_file_size():
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
 
 def test_a_failed_write_is_loud_and_costs_nothing(cli, paused):

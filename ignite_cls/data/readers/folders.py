@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import UserError
+from ...support.run_names import BATCH_PICTURE, SAMPLE_IMAGES, stored_config_in
 from ..images import IMAGE_SUFFIXES
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
 
 
 def is_litter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _LITTER
+    return name.startswith(".") or name.lower() in _LITTER or name == BATCH_PICTURE
 
 
 def is_image_name(name: str) -> bool:
@@ -38,6 +39,20 @@ def walk_files(folder: Path, ancestors: frozenset[str] = frozenset()) -> Iterato
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            return sorted((entry for entry in entries if not is_litter(entry.name)), key=lambda entry: entry.name)
+            return sorted((entry for entry in entries if _is_data(entry)), key=lambda entry: entry.name)
     except OSError as error:
         raise UserError(f"The folder {folder} cannot be read: {error.strerror}.") from None
+
+
+def _is_data(entry: os.DirEntry[str]) -> bool:
+    """Neither litter, nor a picture that one of our commands has written there."""
+    if entry.name == SAMPLE_IMAGES:
+        return stored_config_in(Path(entry.path).parent) is None
+    return not is_litter(entry.name)
+
+
+def holds_a_run(folder: Path, depth: int = 3) -> bool:
+    """Whether the output of a run or of ``check`` lies in the folder, or a little below it."""
+    if stored_config_in(folder) or (folder / BATCH_PICTURE).exists():
+        return True
+    return depth > 0 and any(holds_a_run(child, depth - 1) for child in subfolders(folder)[:50])

@@ -16,7 +16,7 @@ from ...errors import listed
 from ...support.text_files import user_path
 from ..images import UnreadableImage
 from ..readers.class_list import class_name
-from ..readers.folders import is_image_name, subfolders, walk_files
+from ..readers.folders import holds_a_run, is_image_name, is_litter, subfolders, walk_files
 from ..readers.label_file import MalformedRow, read_label_file
 from .base import MissingImage, Source, existing_folder, with_ratios
 from .string_table import StringTable
@@ -103,18 +103,20 @@ class ImageFolder(_Files):
         split_names = {name for names in SPLIT_FOLDERS.values() for name in names}
         if folders and all(folder.name.lower() in split_names and subfolders(folder) for folder in folders):
             raise ValueError(f"{root} holds splits, not classes. Name one of them, such as {folders[0]}")
-        unlabelled = [path.name for path in root.iterdir() if is_image_name(path.name) and path.name[0] != "."]
+        unlabelled = [path.name for path in root.iterdir() if is_image_name(path.name) and not is_litter(path.name)]
         self.malformed = [(str(root / name), "it is in no class folder") for name in sorted(unlabelled)]
         others, empty = [], []
         for folder in folders:
-            count_before = len(self)
+            count_before, others_before = len(self), len(others)
             for path in walk_files(folder, frozenset({os.path.realpath(root)})):
                 if is_image_name(path):
                     self._names.append(path.removeprefix(self._prefix or "./"))
                     self._labels.append(class_name(folder.name))
                 else:
                     others.append(path)
-            if len(self) == count_before:
+            if len(self) == count_before and holds_a_run(folder):
+                del others[others_before:]
+            elif len(self) == count_before:
                 empty.append(folder)
         if others:
             logger.info("%d files are not images by their extension and are left out: %s", len(others), listed(others))
