@@ -20,20 +20,26 @@ class Interrupted(SystemExit):
         self.signal_number = signal_number
 
 
+def one_line(text: object) -> str:
+    """With line breaks and control characters spelt out, so that a name cannot forge a line or steer a terminal."""
+    text = str(text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def suggest(word: object, choices: Iterable[object]) -> str:
     """Name the nearest valid choice, or list them all when none is near."""
     names = sorted({str(choice) for choice in choices})
     by_lower_case = {name.lower(): name for name in names}
     nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1, cutoff=0.6)
     if nearest:
-        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
+        return f"Did you mean '{one_line(by_lower_case[nearest[0]])}'?"
     return f"Choose from: {listed(names, 30)}." if names else "Remove it."
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:
     """The first few items, and a count of the rest."""
-    names = [str(item) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    names = list(items)
+    return ", ".join(map(one_line, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def first_line(error: BaseException) -> str:

@@ -8,17 +8,23 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from .. import __version__
-from ..errors import Interrupted, UserError
+from ..errors import Interrupted, UserError, one_line
 from ..support.console import console_log, printable
 from ..support.processes import tune_process
 
 COMMANDS = ("init", "check", "train", "eval", "predict", "export", "report", "compare", "profile", "pack")
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(one_line(message))  # it may quote a file name that the shell has expanded
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("ignite-cls", description="Train image classifiers and text recognisers.")
+    parser = _Parser("ignite-cls", description="Train image classifiers and text recognisers.")
     parser.add_argument("--version", action="version", version=f"ignite_cls {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:

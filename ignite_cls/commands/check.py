@@ -78,4 +78,4 @@ def _print(findings: Findings, facts: dict[str, Any]) -> None:
     lines.append(
         f"Errors: {errors}. Warnings: {len(findings.found) - errors}." if findings.found else "Nothing is wrong."
     )
-    print(printable("\n".join(lines)))
+    print("\n".join(map(printable, lines)))

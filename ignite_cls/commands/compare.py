@@ -8,8 +8,7 @@ from pathlib import Path
 
 from ..config.loading import load_config
 from ..config.schema import Config
-from ..errors import UserError
-from ..support.console import printable
+from ..errors import UserError, one_line
 from ..support.text_files import user_path
 from .options import add_config, add_json, config_of, positive, print_json, target_of
 
@@ -58,6 +57,6 @@ def run(arguments: argparse.Namespace) -> None:
         rows = [[cell_text(cell) for cell in row] for row in (table.headings, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        print(printable("\n".join(lines)), end="\n\n")
+        print("\n".join(map(one_line, lines)), end="\n\n")
     print(f"Curves: {result.page}")
     print(f"Verdict: the arms {result.verdict}.")

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
-from ..support.console import printable
+from ..errors import UserError, one_line
 from ..support.csv_output import row_writer
 from .options import add_config, add_force, add_json, add_processes, add_trust, new_file, print_json, target_of
 
@@ -66,9 +65,9 @@ def _score(
     if rank() == 0 and as_json:
         print_json(next(iter(sets.values())) | ({"sets": sets} if len(sets) > 1 else {}))
     for name, scores in sets.items() if rank() == 0 and not as_json else ():
-        print(printable(f"{name}: {format_values(scores)}"))
+        print(one_line(f"{name}: {format_values(scores)}"))
         for label, values in scores.get("per_class", {}).items():
-            print(printable(f"  {label}: {format_values(values)}"))
+            print(one_line(f"  {label}: {format_values(values)}"))
 
 
 def _write_table(path: Path, results: dict[str, list[Any]]) -> None:

@@ -7,6 +7,7 @@ import os
 import shlex
 from pathlib import Path
 
+from ..errors import one_line
 from .options import add_encoding, add_force, new_file
 
 
@@ -28,5 +29,5 @@ def run(arguments: argparse.Namespace) -> None:
     if starter.dictionary is not None:
         new_file(dictionary, arguments.force).write_text(starter.dictionary, encoding="utf-8")
     out.write_text(starter.config, encoding="utf-8")
-    print(f"Wrote {out}: {starter.description}.")
-    print(f"Next: {shlex.join(['ignite-cls', 'train', str(out)])}")
+    print(one_line(f"Wrote {out}: {starter.description}."))
+    print(one_line(f"Next: {shlex.join(['ignite-cls', 'train', str(out)])}"))

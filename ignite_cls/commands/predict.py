@@ -9,8 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..errors import UserError
-from ..support.console import printable
+from ..errors import UserError, one_line
 from ..support.csv_output import row_writer
 from .options import add_json, add_overrides, add_trust, positive, print_json
 
@@ -45,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     with progress_bar(None, "predict", "image") as bar:
         for result in predictor.predict(inputs):
             if result.error:
-                logger.warning("%s: %s.", result.path, result.error)
+                logger.warning("%s: %s.", one_line(result.path), result.error)
             answered, failed = answered + (not result.error), failed + bool(result.error)
             if sys.stdout.isatty():
                 bar.clear()
@@ -84,4 +83,4 @@ def _print_row(result: Any) -> None:
     if not result.error:
         confidence = "     -" if result.confidence is None else f"{result.confidence:.4f}"
         others = "".join(f"  {label} {probability:.4f}" for label, probability in result.top_k)
-        print(printable(f"{confidence}  {result.prediction:<20}  {result.path}{others}").replace("\n", "\\n"))
+        print(one_line(f"{confidence}  {result.prediction:<20}  {result.path}{others}"))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import UserError
+from ..errors import UserError, one_line
 from ..support.randomness import seed_host
 from .caches import DiskCache, InMemory
 from .images import Stored, UnreadableImage
@@ -120,7 +120,7 @@ class BatchMaker:
                 part, row = self.samples.locate(sample)
                 skipped[part.source.where(row)] = str(fault)
             except UserError as error:
-                raise UserError(f"{error} The image is {self.samples.name(sample)}.") from None
+                raise UserError(f"{error} The image is {one_line(self.samples.name(sample))}.") from None
         return _subset(request, kept), loaded, skipped
 
     def _load(self, sample: int, with_own_augmentation: bool) -> tuple[np.ndarray, Span]:

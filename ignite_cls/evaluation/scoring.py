@@ -13,7 +13,7 @@ from torch import nn
 
 from ..data.feeds import EvaluationFeed
 from ..engines import create_evaluator
-from ..errors import listed
+from ..errors import listed, one_line
 from ..handlers.core.collective import gather, rank, world_size
 from ..handlers.core.errors import DataError
 from ..handlers.core.plain_values import plain
@@ -71,7 +71,7 @@ class Scorer:
         seed_all(0, self._runtime.device)
         self.evaluator.state.metrics = {}
         with (
-            progress_bar(feed.batch_count, name, "batch") as bar,
+            progress_bar(feed.batch_count, one_line(name), "batch") as bar,
             closing(feed.batches(skipped)) as batches,
             self.evaluator.add_event_handler(Events.ITERATION_COMPLETED, take),
         ):

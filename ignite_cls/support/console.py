@@ -12,12 +12,15 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from ..errors import one_line
+
 _package = logging.getLogger("ignite_cls")
 
 
 def printable(text: str) -> str:
-    """With control characters spelt out, so that a label or a file name cannot steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """One message. Its later lines are indented, so that none of them can pass for a message of its own."""
+    first, *later = map(one_line, text.split("\n"))
+    return "\n".join([first, *(line if line.startswith("  ") else f"  {line}" for line in later)])
 
 
 def _on_main_rank() -> bool:

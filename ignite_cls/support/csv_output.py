@@ -6,6 +6,8 @@ import csv
 from collections.abc import Callable, Iterable
 from typing import Any, TextIO
 
+from ..errors import one_line
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -15,5 +17,8 @@ def as_text(cell: Any) -> Any:
 
 
 def row_writer(file: TextIO) -> Callable[[Iterable[Any]], Any]:
+    """A file gets the exact text. A terminal gets control characters spelt out."""
     writer = csv.writer(file)
+    if file.isatty():
+        return lambda row: writer.writerow(one_line(as_text(cell)) if cell is not None else "" for cell in row)
     return lambda row: writer.writerow(map(as_text, row))

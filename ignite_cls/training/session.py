@@ -13,7 +13,7 @@ from typing import Any
 from ..config.schema import Config
 from ..config.yaml_text import dump_yaml
 from ..data.images import UnreadableImage, as_pil, decode
-from ..errors import Interrupted, UserError
+from ..errors import Interrupted, UserError, one_line
 from ..experiment.build import Experiment, OwnParts, build_experiment
 from ..handlers.core.collective import on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
@@ -145,7 +145,7 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retes
                 logger.info("%-9s %s", f"{name}:", format_values(summary[name]))
         logger.info("Files are in %s", folder.path)
         if model_file and (images := _images_to_try(experiment, folder.path / SAMPLE_IMAGES)):
-            logger.info("Try it: %s", shlex.join([*_own_command(), "predict", str(model_file), *images]))
+            logger.info("Try it: %s", one_line(shlex.join([*_own_command(), "predict", str(model_file), *images])))
     return summary
 
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...errors import one_line
 from ...support.text_files import missing_path, user_path
 from ..images import Stored, UnreadableImage, stored_size
 
@@ -47,7 +48,7 @@ class Source(ABC):
 
     def where(self, row: int) -> str:
         """What a person must edit to change the sample."""
-        return self.name(row)
+        return one_line(self.name(row))
 
     def byte_count(self, row: int) -> int:
         """Learnt without reading the image, and 0 if that is impossible. Raises ``UnreadableImage`` if it is absent."""

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import listed
+from ...errors import listed, one_line
 from ...support.text_files import user_path
 from ..images import UnreadableImage
 from ..readers.class_list import class_name
@@ -104,7 +104,7 @@ class ImageFolder(_Files):
         if folders and all(folder.name.lower() in split_names and subfolders(folder) for folder in folders):
             raise ValueError(f"{root} holds splits, not classes. Name one of them, such as {folders[0]}")
         unlabelled = [path.name for path in root.iterdir() if is_image_name(path.name) and not is_litter(path.name)]
-        self.malformed = [(str(root / name), "it is in no class folder") for name in sorted(unlabelled)]
+        self.malformed = [(one_line(root / name), "it is in no class folder") for name in sorted(unlabelled)]
         others, empty = [], []
         for folder in folders:
             count_before, others_before = len(self), len(others)
@@ -146,7 +146,7 @@ class LabelFile(_Files):
                 self._lines.append(number)
 
     def where(self, row: int) -> str:
-        return f"{self.title}:{self._lines[row]} ({self.path(row)})"
+        return one_line(f"{self.title}:{self._lines[row]} ({self.path(row)})")
 
 
 def simple_dataset(

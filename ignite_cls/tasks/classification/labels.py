@@ -11,7 +11,7 @@ from torch import Tensor
 from ...data.readers.class_list import class_name
 from ...data.screening import LabelCheck, Rejection, malformed
 from ...data.sources.base import Source
-from ...errors import listed, suggest
+from ...errors import listed, one_line, suggest
 from ..base import Task
 
 
@@ -58,7 +58,7 @@ class ClassTally(LabelCheck):
         for label, where in list(self._unknown.items())[:5]:
             findings.error(
                 "unknown_class",
-                f"{where}: {title} has the class '{label}', which the model does not have. {suggest(label, labels)} "
+                f"{where}: {title} has the class '{one_line(label)}', which the model does not have. {suggest(label, labels)} "
                 "Rename or remove it, or list every class in the file that Global.class_list_path names.",
             )
         absent = [label for label, count in counts.items() if not count]
