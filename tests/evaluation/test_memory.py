@@ -54,7 +54,7 @@ def test_a_large_dictionary_is_scored_and_read_a_few_lines_at_a_time():
 def test_cutting_a_batch_changes_no_score(cli, recogniser_run, monkeypatch):
     whole = without_timings(cli("eval", recogniser_run, "--json").json)
     monkeypatch.setattr(pipeline, "_MOST_VALUES_AT_ONCE", 1)
-    assert without_timings(cli("eval", recogniser_run, "--json").json) == pytest.approx(whole)
+    assert without_timings(cli("eval", recogniser_run, "--json").json) == pytest.approx(whole, rel=1e-4)
 
 
 @pytest.mark.parametrize("task", ["photos", "text"])

@@ -105,7 +105,7 @@ class ImageFolder(_Files):
             raise ValueError(f"{root} holds splits, not classes. Name one of them, such as {folders[0]}")
         unlabelled = [path.name for path in root.iterdir() if is_image_name(path.name) and not is_litter(path.name)]
         self.malformed = [(one_line(root / name), "it is in no class folder") for name in sorted(unlabelled)]
-        others, empty = [], []
+        others, empty = list[str](), list[Path]()
         for folder in folders:
             count_before, others_before = len(self), len(others)
             for path in walk_files(folder, frozenset({os.path.realpath(root)})):

@@ -58,8 +58,9 @@ class ClassTally(LabelCheck):
         for label, where in list(self._unknown.items())[:5]:
             findings.error(
                 "unknown_class",
-                f"{where}: {title} has the class '{one_line(label)}', which the model does not have. {suggest(label, labels)} "
-                "Rename or remove it, or list every class in the file that Global.class_list_path names.",
+                f"{where}: {title} has the class '{one_line(label)}', which the model does not have. "
+                f"{suggest(label, labels)} Rename or remove it, or list every class in the file that "
+                "Global.class_list_path names.",
             )
         absent = [label for label, count in counts.items() if not count]
         if absent and self._counts:
