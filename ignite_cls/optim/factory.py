@@ -52,7 +52,9 @@ def build_optimizer(section: Section, model: nn.Module) -> Optimizer:
     if section["name"] in _KNOWN:
         construct(_check_ranges, section, ignored=section.keys() - inspect.signature(_check_ranges).parameters.keys())
     if "params" in section:
-        raise section.error("the trainer supplies the parameters. To hold some still, use Handlers.freeze.", "params")
+        raise section.error(
+            "the trainer supplies the parameters. To hold some still, use the freeze handler.", "params"
+        )
     trainable = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     groups: list[dict[str, Any]] = [{"params": list(trainable.values())}]
     if construct(_exempts_from_decay, section, ignored=section.keys() - {"filter_bias_and_bn", "weight_decay"}):
