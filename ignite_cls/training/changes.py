@@ -23,8 +23,18 @@ _APPLICABLE = (
     *("Global.save_*", "Global.eval_*", "Metric.every_batches", "Metric.per_class"),
     *(f"Global.{key}" for key in INERT_GLOBALS),
     *("*.loader.num_workers", "*.loader.pin_memory", "Eval.loader.batch_size_per_card", "Test.*"),
-    # Data may move: its fingerprint tells whether it is still the same.
-    *("*.data_dir", "*.data_dir_list", "*.label_file_list", "*.download", "Global.*_path"),
+    # Data may move, and its columns be named: its fingerprint tells whether it is still the same.
+    *("*.image_column", "*.label_column"),
+    *(
+        "*.data_dir",
+        "*.data_dir_list",
+        "*.label_file_list",
+        "*.download",
+        "*.shards",
+        "*.files",
+        "*.label_dir",
+        "Global.*_path",
+    ),
 )
 # Whoever changes one of these expects other results, which a finished run will not give.
 _SHAPE_RESULTS = ("Optimizer.lr", "Global.eval_*", "Metric.per_class")
@@ -41,6 +51,8 @@ class Change:
 
     @property
     def shapes_results(self) -> bool:
+        if self.key == "Global.epoch_num" and self.new < self.old:
+            return False  # it ends the run where it stands, as was asked
         return self.reopens_run or any(fnmatchcase(self.key, pattern) for pattern in _SHAPE_RESULTS)
 
     def __str__(self) -> str:
