@@ -28,6 +28,13 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """Keeps the indexes of shards out of the user's own cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
 @pytest.fixture(scope="session")
 def real_data(tmp_path_factory):
     """Gives a data set's folder by name. IGNITE_CLS_DATA holds the folders, or archives of them."""

@@ -1,4 +1,4 @@
-"""Score a model file on a folder or label file (default: its own Eval data), or a config's pretrained weights."""
+"""Score a model file on labelled images (default: its own Eval data), or a config's pretrained weights."""
 
 from __future__ import annotations
 
@@ -9,17 +9,29 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, one_line
-from ..support.csv_output import row_writer
-from .options import add_config, add_force, add_json, add_processes, add_trust, new_file, print_json, target_of
+from ..support.csv_output import EVAL_HEADER, row_writer
+from .options import (
+    add_config,
+    add_force,
+    add_json,
+    add_layout,
+    add_processes,
+    add_trust,
+    layout_options,
+    new_file,
+    print_json,
+    target_of,
+)
 
-_NAMES_DATA = re.compile(r"Eval\.(dataset(?!\.transforms)|sets|split)")
+_NAMES_DATA = re.compile(r"Eval\.(dataset(?!\.transforms)|sets|split|fold)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, "MODEL|CONFIG", "a .pth or .onnx file, a run's folder, or a config that names weights")
-    parser.add_argument("data", nargs="?", metavar="DATA", help="a folder of classes, a label file or an LMDB")
+    parser.add_argument("data", nargs="?", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
     parser.add_argument("--split", choices=("eval", "test"), default="eval", help="the config's section to score")
     parser.add_argument("--csv", metavar="FILE", help="write every sample's label and prediction")
+    add_layout(parser)
     add_force(parser)
     add_json(parser)
     add_trust(parser)
@@ -30,17 +42,26 @@ def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
     if arguments.data and (clash := next((o for o in arguments.overrides if _NAMES_DATA.match(o)), None)):
         raise UserError(f"-o {clash}: {arguments.data} is scored in place of that data. Give one of the two.")
+    if (layout := layout_options(arguments)) and not arguments.data:
+        raise UserError(f"--{next(iter(layout)).replace('_', '-')} says how to read DATA. Name DATA after the model.")
     table = new_file(arguments.csv, arguments.force) if arguments.csv else None
     from ..experiment.model_file import device_setting
     from ..runtime.launch import launch
 
-    options = (arguments.overrides, arguments.trust_code, arguments.data, arguments.split)
+    options = (arguments.overrides, arguments.trust_code, arguments.data, layout, arguments.split)
     score = partial(_score, target, *options, table, arguments.json)
     launch(score, device_setting(target, arguments.overrides), arguments.nproc, log_to="stderr")
 
 
 def _score(
-    target: str, overrides: list[str], trust_code: bool, data: str | None, split: str, table: Path | None, as_json: bool
+    target: str,
+    overrides: list[str],
+    trust_code: bool,
+    data: str | None,
+    layout: dict[str, Any],
+    split: str,
+    table: Path | None,
+    as_json: bool,
 ) -> None:
     from ..evaluation.batch_norm import apply_batch_norm_mode
     from ..evaluation.data import read_evaluation_data
@@ -51,7 +72,7 @@ def _score(
     from ..handlers.progress import format_values
 
     trained = open_model(target, overrides, trust_code, reads_data=True)
-    evaluation = read_evaluation_data(trained, data, split)
+    evaluation = read_evaluation_data(trained, data, split, **layout)
     apply_batch_norm_mode(trained, evaluation)
     sets: dict[str, Any] = {}
     if table is None:
@@ -73,7 +94,7 @@ def _score(
 def _write_table(path: Path, results: dict[str, list[Any]]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         write = row_writer(file)
-        write(("path", "label", "prediction", "confidence", "correct", "set"))
+        write(EVAL_HEADER)
         for name, rows in results.items():
             for row in rows:
                 write((row.name, row.truth, row.prediction, row.confidence, int(row.is_correct), name))

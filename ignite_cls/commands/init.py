@@ -1,33 +1,45 @@
-"""Write a working config for a folder of classes, a label file or an LMDB."""
+"""Write a working config for labelled images, and say how they were understood."""
 
 from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 from pathlib import Path
 
 from ..errors import one_line
-from .options import add_encoding, add_force, new_file
+from .options import add_encoding, add_force, add_layout, layout_options, new_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("data", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
     parser.add_argument("--out", metavar="FILE", help="where to write the config (default: DATA's name, with .yml)")
     parser.add_argument("--task", choices=("classification", "recognition"), help="instead of working it out")
+    add_layout(parser)
+    parser.add_argument("--group-column", metavar="COLUMN", help="keep each patient or writer on one side of the split")
     add_encoding(parser)
     add_force(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..inspection.starter_config import starter_for
+    from ..data.layouts.reading import Hints
+    from ..inspection.starter_config import LABELS_OF, starter_for
 
     data = Path(os.path.abspath(os.path.expanduser(arguments.data)))
-    out = new_file(arguments.out or f"{data.stem}.yml", arguments.force)
+    out = new_file(
+        arguments.out or f"{re.split('[*?{]', data.stem)[0].rstrip('-_') or data.parent.name}.yml", arguments.force
+    )
     dictionary = out.absolute().with_name(f"{out.stem}_dict.txt")
-    starter = starter_for(data, out.stem, dictionary, arguments.task, arguments.encoding)
+    kind = LABELS_OF.get(arguments.task)
+    hints = Hints(arguments.encoding, group_column=arguments.group_column, kind=kind, **layout_options(arguments))
+    starter = starter_for(data, out.stem, dictionary, hints)
     if starter.dictionary is not None:
-        new_file(dictionary, arguments.force).write_text(starter.dictionary, encoding="utf-8")
+        # The mark outranks Global.encoding, which is meant for the labels.
+        encoding = "utf-8-sig" if arguments.encoding else "utf-8"
+        new_file(dictionary, arguments.force).write_text(starter.dictionary, encoding=encoding)
     out.write_text(starter.config, encoding="utf-8")
     print(one_line(f"Wrote {out}: {starter.description}."))
+    for line in starter.understanding:
+        print(f"  {one_line(line)}")
     print(one_line(f"Next: {shlex.join(['ignite-cls', 'train', str(out)])}"))

@@ -94,3 +94,17 @@ def print_json(content: Mapping[str, Any]) -> None:
 
 def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="the label file's encoding, if it is not Unicode")
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    """How DATA is to be read, where that cannot be worked out."""
+    parser.add_argument("--layout", metavar="NAME", help="folders, table, sidecars, names, shards, parquet or lmdb")
+    parser.add_argument("--label-column", metavar="COLUMN", help="a heading or number; a,b,c for 0/1 columns")
+    parser.add_argument("--image-column", metavar="COLUMN", help="the heading or number of the images' column")
+    parser.add_argument("--label-pattern", metavar="REGEX", help=r"the label in a file's name, such as '(.+)_\d+'")
+
+
+def layout_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those that were given."""
+    values = {key: getattr(arguments, key) for key in ("layout", "label_column", "image_column", "label_pattern")}
+    return {key: value for key, value in values.items() if value is not None}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, one_line
-from ..support.csv_output import row_writer
+from ..support.csv_output import PREDICT_HEADER, row_writer
 from .options import add_json, add_overrides, add_trust, positive, print_json
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _number(confidence: float | None) -> float | None:
 def _csv_printer(top_k: int) -> Callable[[Any], Any]:
     write = row_writer(sys.stdout)
     ranks = (f"{column}_{rank}" for rank in range(1, top_k + 1) for column in ("label", "confidence"))
-    write(("path", "prediction", "confidence", "error", *ranks))
+    write((*PREDICT_HEADER, *ranks))
     return lambda r: write(
         (r.path, r.prediction, r.confidence, r.error, *(cell for entry in r.top_k for cell in entry))
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from ..errors import one_line
 from ..support.text_files import user_path
 from .options import add_force, add_trust, new_file
 
@@ -19,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from ..handlers.storage.atomic_file import write_text
     from ..pages.page import is_our_page
-    from ..reporting.report import report_of
+    from ..reporting.folds import cross_validations
+    from ..reporting.report import report_of, score_names
     from ..reporting.runs import read_run
 
     folders = [user_path(name) for name in arguments.runs]
@@ -33,4 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     path = user_path(arguments.out or folders[0] / "report.html")
     out = new_file(path, arguments.force or is_our_page(path))
     write_text(out, report_of(runs))  # it replaces a link, where a plain write would follow it
+    for validation in cross_validations(runs):
+        figures = (f"{name} {mean:.4f} ± {spread:.4f}" for name, mean, spread, *_ in validation.rows(score_names(runs)))
+        print(one_line(f"Mean and standard deviation of {validation.title}: {', '.join(figures)}"))
     print(f"Wrote {out}")

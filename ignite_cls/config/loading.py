@@ -21,10 +21,10 @@ MAX_CONFIG_FILES = 64
 
 ConfigSource = str | Path | Mapping[str, Any]
 
-# Setting a key of one group drops the inherited keys of the other, as a new name drops a component's options.
+# Setting a key of one group drops the inherited keys of the others, as a new name drops a component's options.
 _ALTERNATIVES = {
     "Architecture": ({"name", "pretrained", "input_size"}, {"Encoder", "Decoder", "Transform"}),
-    "Eval": ({"split"}, {"dataset"}),
+    "Eval": ({"split"}, {"folds", "fold"}, {"dataset"}),
 }
 
 
@@ -93,10 +93,10 @@ def merge(base: Section, later: Section) -> Section:
     merged = base.copy()
     if "name" in base and "name" in later and base["name"] != later["name"]:
         merged = base.without(*(key for key in base if key != "transforms"))
-    first, second = _ALTERNATIVES.get(base.path, (set(), set()))
-    for chosen, dropped in ((first, second), (second, first)):
+    groups = _ALTERNATIVES.get(base.path, ())
+    for chosen in groups:
         if any(_chooses(later, key) for key in chosen):
-            merged = merged.without(*dropped)
+            merged = merged.without(*(key for group in groups if group is not chosen for key in group))
     for key, value in later.items():
         both_mappings = isinstance(merged.get(key), Section) and isinstance(value, Section)
         merged.put(key, merge(merged[key], value) if both_mappings else value, later.origins.get(key, later.origin))
@@ -108,7 +108,9 @@ def merge(base: Section, later: Section) -> Section:
 def _chooses(section: Section, key: str) -> bool:
     if key == "dataset":  # one that lists only transforms may stand beside a split
         return isinstance(section.get(key), Section) and "name" in section[key]
-    return key in ("name", "Encoder", "split") and bool(section.get(key))
+    if key == "fold":
+        return section.get(key) is not None
+    return key in ("name", "Encoder", "split", "folds") and bool(section.get(key))
 
 
 def parse_overrides(overrides: Sequence[str]) -> Section:

@@ -98,9 +98,15 @@ class Train(_Keys):
 @dataclass(frozen=True)
 class Eval(Train):
     split: float | None = None
+    folds: int | None = None
+    fold: int | str | None = None
     sets: Section | None = None
     batch_norm: Literal["stored", "batch", "recalibrate"] = "stored"
     recalibration_batches: int = 100
+
+    @property
+    def uses_folds(self) -> bool:
+        return self.folds is not None or self.fold is not None
 
 
 @dataclass(frozen=True)
@@ -150,6 +156,7 @@ _AT_LEAST = {
     **dict.fromkeys(("epoch_num", "accumulation_steps", "print_batch_step", "log_smooth_window", "max_text_length"), 1),
     **dict.fromkeys(("batch_size_per_card", "min_ratio", "max_ratio", "recalibration_batches"), 1),
     **dict.fromkeys(("num_workers", "grad_clip_val", "max_lost_share", "split"), 0),
+    "folds": 2,
 }
 _AT_MOST = {
     **{"max_lost_share": 1, "split": 0.99, "num_workers": 1024, "min_ratio": 256, "max_ratio": 256},
@@ -172,6 +179,9 @@ def resolve(draft: Section) -> Config:
         _fill(config[name], schema)
     if config["Eval"]["split"] and names_data(config["Eval"]["dataset"]):
         raise config["Eval"].error("give either 'split' or a 'dataset' with its 'name'. More go under 'sets'.", "split")
+    for key in ("folds", "fold"):
+        if config["Eval"][key] is not None and (config["Eval"]["split"] or names_data(config["Eval"]["dataset"])):
+            raise config["Eval"].error("folds take the place of 'split' or a 'dataset'. Remove one of the two.", key)
     config["Optimizer"].setdefault("name", "AdamW")
     config["Optimizer"].setdefault("lr", 1e-3)
     config["LRScheduler"].setdefault("name", "CosineAnnealingLR")

@@ -56,7 +56,8 @@ class BatchMaker:
     @property
     def can_use_disk_cache(self) -> bool:
         """Only photographs gain by it: other images are in memory, or as quick to decode as to read."""
-        return self.memory is None and self.pipeline.text_resize is None
+        has_files = any(len(part.rows) and part.source.path(int(part.rows[0])) for part in self.samples.parts)
+        return has_files and self.memory is None and self.pipeline.text_resize is None
 
     def for_training(self, request: Request) -> Batch:
         """One batch. An unreadable sample is left out and reported, the same way in every run."""
@@ -81,9 +82,13 @@ class BatchMaker:
         return [self._batch(members, Pixels.stack(images), {}) for members, images in groups], skipped
 
     def _from_memory(self, request: Request) -> Batch | None:
-        if self.memory is None or self.pipeline.sample_operations or self.memory.faults.keys() & request.ids.tolist():
+        if self.memory is None or self.pipeline.sample_operations:
             return None
-        return self._batch(request, Pixels(torch.from_numpy(self.memory.pixels[request.ids])), {})
+        try:
+            pixels = self.memory.pictures(request.ids)
+        except UnreadableImage:
+            return None  # the batch is then loaded sample by sample, without that one
+        return self._batch(request, Pixels(torch.from_numpy(pixels)), {})
 
     def _batch(self, request: Request, pixels: Pixels, skipped: dict[str, str]) -> Batch:
         labels = [self.samples.label(sample) for sample in request.ids.tolist()]

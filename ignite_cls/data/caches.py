@@ -8,7 +8,6 @@ import os
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,14 +22,22 @@ from .samples import Samples
 logger = logging.getLogger(__name__)
 
 MAX_MEMORY_BYTES = 2 << 30
+_MOST_DECODED_AT_ONCE = 100_000
 
 
-@dataclass(frozen=True)
 class InMemory:
-    """Small images of one size, decoded into one uint8 array."""
+    """Small images of one size, decoded into one uint8 array.
 
-    pixels: np.ndarray
-    faults: dict[int, str]
+    A large set would take minutes to decode before its first step, so its images are kept as they are first asked
+    for. By then the pipeline is fitted to their size, so one of another size is scaled to it.
+    """
+
+    def __init__(self, samples: Samples, pipeline: Pipeline, size: tuple[int, int]) -> None:
+        self._samples, self._pipeline, self._owner = samples, pipeline, os.getpid()
+        self.image_size = size
+        """Height and width."""
+        self._pixels = np.zeros((len(samples), *size, pipeline.channels), np.uint8)
+        self._is_kept = np.zeros(len(samples), bool)
 
     @classmethod
     def of(cls, samples: Samples, pipeline: Pipeline) -> InMemory | None:
@@ -39,27 +46,38 @@ class InMemory:
         size = samples.common_small_size()
         if size is None or len(samples) * size[0] * size[1] * pipeline.channels > MAX_MEMORY_BYTES:
             return None
-        pixels, faults = np.zeros((len(samples), *size, pipeline.channels), np.uint8), {}
-        for sample, (source, row) in enumerate(samples):
-            try:
-                decoded = pipeline.with_channels(pipeline.decoder(source.read(row)))
-            except UnreadableImage as fault:
-                faults[sample] = str(fault)
-                continue
-            if decoded.shape != pixels.shape[1:] or source.key(row).startswith("["):
-                return None
-            pixels[sample] = decoded
-        return cls(pixels, faults)
+        if any(source.key(row).startswith("[") for source, row in samples):
+            return None
+        memory = cls(samples, pipeline, size)
+        return memory if len(samples) > _MOST_DECODED_AT_ONCE or memory._fill() else None
 
-    @property
-    def image_size(self) -> tuple[int, int]:
-        """Height and width."""
-        return self.pixels.shape[1], self.pixels.shape[2]
+    def _fill(self) -> bool:
+        """False if the images turn out to differ in size."""
+        for sample in range(len(self._samples)):
+            with suppress(UnreadableImage):  # it is reported when its batch is loaded
+                if (pixels := self._decoded(sample)).shape[:2] != self.image_size:
+                    return False
+                self._pixels[sample], self._is_kept[sample] = pixels, True
+        return True
+
+    def _decoded(self, sample: int) -> np.ndarray:
+        part, row = self._samples.locate(sample)
+        return self._pipeline.with_channels(self._pipeline.decoder(part.source.read(row)))
+
+    def pictures(self, ids: np.ndarray) -> np.ndarray:
+        """[N, H, W, C]. Raises ``UnreadableImage``."""
+        pixels = self._pixels[ids]
+        for position in np.flatnonzero(~self._is_kept[ids]):
+            decoded = self._decoded(sample := int(ids[position]))
+            if decoded.shape[:2] != self.image_size:
+                decoded = np.atleast_3d(as_array(as_pil(decoded).resize(self.image_size[::-1])))
+            pixels[position] = decoded
+            if os.getpid() == self._owner:  # each worker would grow a copy of its own
+                self._pixels[sample], self._is_kept[sample] = decoded, True
+        return pixels
 
     def picture(self, sample: int) -> np.ndarray:
-        if sample in self.faults:
-            raise UnreadableImage(self.faults[sample])
-        return as_array(self.pixels[sample])
+        return as_array(self.pictures(np.array([sample]))[0])
 
 
 class DiskCache:

@@ -61,13 +61,18 @@ def stored_size(stored: Stored) -> tuple[int, int]:
     return stored.size if isinstance(stored, Image.Image) else (stored.shape[1], stored.shape[0])
 
 
-def decode(stored: Stored, background: int = 255) -> Picture:
-    """RGB or grey, upright, 8 bits deep, with any transparency laid over the grey level ``background``."""
+def decode(stored: Stored, background: int = 255, white_level: int | None = None) -> Picture:
+    """RGB or grey, upright, 8 bits deep, with any transparency laid over the grey level ``background``.
+
+    ``white_level`` is the value that is white in a 16-bit file.
+    """
     if isinstance(stored, np.ndarray):
         return stored
     if isinstance(stored, Image.Image):
         return _flatten(ImageOps.exif_transpose(stored), background)
     with opened(stored) as image:
+        if white_level and (values := deep_values(image, stored)) is not None:
+            return np.rint(values.clip(0, white_level) * (255 / white_level)).astype(np.uint8)
         if _is_plain_jpeg(image, stored):
             # The same pixels from the same libjpeg-turbo, a fifth sooner, and already an array.
             pixels = cv2.imdecode(np.frombuffer(stored, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
@@ -76,6 +81,21 @@ def decode(stored: Stored, background: int = 255) -> Picture:
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
         return _flatten(_with_png_colour_key(image, stored), background)
+
+
+def deep_values(image: Image.Image, data: bytes) -> np.ndarray | None:
+    """The upright pixels of an opaque file of more than 8 bits a channel. None for any other."""
+    if image.has_transparency_data:
+        return None
+    if image.mode.startswith("I"):
+        return np.asarray(ImageOps.exif_transpose(image), np.float32)
+    bits = (
+        data[24] if image.format == "PNG" else np.max(getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, 8))
+    )
+    if image.mode != "RGB" or bits != 16:
+        return None
+    # Pillow keeps only the upper 8 bits of colour.
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
 
 
 def _is_plain_jpeg(image: Image.Image, data: bytes) -> bool:

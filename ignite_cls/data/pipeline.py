@@ -20,6 +20,7 @@ from .transforms.batched import AlternatingFlip, BatchOperation, Draws
 from .transforms.catalogue import DECODERS, OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after
 from .transforms.decoders import in_mode
 from .transforms.text_resize import RatioResize, Span, TextResize
+from .transforms.turning import TurnTallText
 
 _MOST_VALUES_AT_ONCE = 1 << 25  # 128 MB in float32, of which decoding and the loss hold a few copies
 
@@ -118,6 +119,11 @@ class Pipeline:
 
     def describe(self) -> dict[str, Any]:
         return {"channels": self.channels, "transforms": [{name: to_plain(opts)} for name, opts in self.operations]}
+
+    def turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height with which an image of that size reaches the resize."""
+        is_turned = any(isinstance(op, TurnTallText) and op.turns(*size) for _, op in self._built)
+        return (size[1], size[0]) if is_turned else size
 
     def copy(self) -> Pipeline:
         """The same pipeline, not specialised."""

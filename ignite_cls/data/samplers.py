@@ -39,7 +39,7 @@ def aspect_buckets(samples: Samples, pipeline: Pipeline) -> np.ndarray | None:
     buckets = np.full(len(samples), resize.min_ratio, np.int16)
     for sample, (source, row) in enumerate(samples):
         with suppress(UnreadableImage):  # it is reported when its batch is loaded
-            buckets[sample] = resize.bucket(*source.size(row))
+            buckets[sample] = resize.bucket(*pipeline.turned(source.size(row)))
     return buckets
 
 

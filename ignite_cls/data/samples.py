@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, starmap
 from typing import Any
@@ -88,6 +89,10 @@ class Samples:
             members = members_of[index]
             count = min(len(members) - 1, max(1, round(len(members) * share)))
             is_held_out[generator("split", name).permutation(members)[:count]] = True
+        return self.divided(is_held_out)
+
+    def divided(self, is_held_out: np.ndarray) -> tuple[Samples, Samples]:
+        """The samples that stay, and those held out, which lose what was meant for training."""
         held_out = [
             replace(part, weight=None, augment=()) for part in self.keeping(is_held_out).parts if len(part.rows)
         ]
@@ -101,14 +106,20 @@ class Samples:
             is_kept[start + generator("ratio", start).permutation(len(part.rows))[:count]] = True
         return self.keeping(is_kept)
 
+    def sizes(self, count: int) -> np.ndarray:
+        """[N, 2]: the widths and heights of up to so many images, from all over."""
+        sizes = []
+        for part, row in map(self.locate, self.spread(count)):
+            with suppress(UnreadableImage):
+                sizes.append(part.source.size(row))
+        return np.array(sizes, int).reshape(-1, 2)
+
+    def without_generated(self) -> Samples:
+        return Samples([part for part in self.parts if not part.source.is_generated])
+
     def common_small_size(self) -> tuple[int, int] | None:
         """The height and width of the images, if those that are tried are all alike and small."""
-        sizes = set()
-        for part, row in map(self.locate, self.spread(16)):
-            try:
-                sizes.add(part.source.size(row)[::-1])
-            except UnreadableImage:
-                continue
+        sizes = {(height, width) for width, height in self.sizes(16).tolist()}
         return sizes.pop() if len(sizes) == 1 and max(next(iter(sizes))) <= 64 else None
 
     def content_digest(self) -> str:

@@ -43,6 +43,9 @@ class LabelCheck:
     def report(self, title: str, is_training: bool) -> None:
         """Add to the task's findings what is wrong with the split as a whole."""
 
+    def report_on_new_run(self) -> None:
+        """Add what should keep a run from starting, though one that is under way may finish."""
+
     def report_forgetting(self, old_labels: Sequence[str]) -> None:
         """Warn of what a model that was trained on the old labels would forget on this split."""
 

@@ -15,9 +15,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..data.filesystem import exists, is_folder
 from ..data.images import UnreadableImage
 from ..data.pipeline import Pixels, inference_batches
-from ..data.readers.folders import is_image_name, walk_files
+from ..data.readers.folders import is_image_name, walk_images
 from ..data.sources.adapted import as_stored
 from ..errors import UserError
 from ..experiment.model_file import open_model
@@ -76,7 +77,7 @@ class Predictor:
     def __call__(self, inputs: Any) -> Any:
         """One ``Prediction`` for one image, which must be readable; a list of them for anything more."""
         is_path = isinstance(inputs, str | os.PathLike)
-        is_many = (os.path.isdir(inputs) or _is_pattern(os.fspath(inputs))) if is_path else not _is_one_image(inputs)
+        is_many = (is_folder(inputs) or _is_pattern(os.fspath(inputs))) if is_path else not _is_one_image(inputs)
         predictions = list(self.predict(inputs))
         if is_many:
             return predictions
@@ -121,7 +122,7 @@ def _is_one_image(value: Any) -> bool:
 
 
 def _is_pattern(path: str) -> bool:
-    return not os.path.lexists(path) and any(character in path for character in "*?[")
+    return any(character in path for character in "*?[") and not os.path.lexists(path) and not exists(path)
 
 
 def _expanded(inputs: Iterable[Any]) -> Iterator[Any]:
@@ -129,8 +130,8 @@ def _expanded(inputs: Iterable[Any]) -> Iterator[Any]:
         path = os.path.expanduser(entry) if isinstance(entry, str | os.PathLike) else None
         if path is None:
             yield entry
-        elif os.path.isdir(path):
-            yield from filter(is_image_name, walk_files(Path(path)))
+        elif is_folder(path):
+            yield from walk_images(Path(path))
         elif _is_pattern(path) and (matches := sorted(glob.glob(path, recursive=True))):
             # '**' has already listed what is inside the folders that it matches.
             yield from _expanded(m for m in matches if is_image_name(m) or ("**" not in path and os.path.isdir(m)))

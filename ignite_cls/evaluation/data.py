@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..config.schema import Config, resolve
 from ..config.section import Section
 from ..data.feeds import EvaluationSamples
-from ..data.layout import dataset_at
+from ..data.layouts.choosing import dataset_at
+from ..data.layouts.reading import Hints
 from ..experiment.feeds import FeedBuilder
 from ..experiment.splits import Splits, read_splits
 from ..experiment.trained_model import TrainedModel
@@ -24,9 +26,16 @@ class EvaluationData:
         return next(iter(self.sets.values()))
 
 
-def read_evaluation_data(trained: TrainedModel, data: str | None = None, split: str = "eval") -> EvaluationData:
-    """The folder or label file ``data``, or else the Eval or Test data of the model's config."""
-    config = _with_evaluation_of(trained.config, data, split)
+def read_evaluation_data(
+    trained: TrainedModel, data: str | None = None, split: str = "eval", **layout: Any
+) -> EvaluationData:
+    """The labelled images at ``data``, or else the Eval or Test data of the model's config.
+
+    ``layout`` has the fields of ``Hints`` that the user gave.
+    """
+    classes = frozenset(trained.task.labels if trained.task.is_stratified else ())
+    hints = Hints(trained.config.settings.encoding, classes=classes, **layout)
+    config = _with_evaluation_of(trained.config, data, hints, split)
     splits = read_splits(config, trained.task, with_training=config.eval.batch_norm == "recalibrate")
     if not splits.evaluation:
         settings = config.test if split == "test" else config.eval
@@ -39,14 +48,14 @@ def read_evaluation_data(trained: TrainedModel, data: str | None = None, split: 
     return EvaluationData(sets, splits)
 
 
-def _with_evaluation_of(config: Config, data: str | None, split: str) -> Config:
+def _with_evaluation_of(config: Config, data: str | None, hints: Hints, split: str) -> Config:
     """The config with the data to score under ``Eval``, and no ``Test``."""
     draft = config.copy()
     evaluation, test = draft["Eval"], draft["Test"]
     if data is not None:
-        dataset = dataset_at(user_path(data), config.settings.encoding)
-        evaluation.update(split=None, sets=None, dataset=Section.of(dataset, data, "DATA"))
+        dataset = dataset_at(user_path(data), hints)
+        evaluation.update(split=None, folds=None, fold=None, sets=None, dataset=Section.of(dataset, data, "DATA"))
     elif split == "test":
-        evaluation.update(split=None, sets=None, dataset=test["dataset"], loader=test["loader"])
+        evaluation.update(split=None, folds=None, fold=None, sets=None, dataset=test["dataset"], loader=test["loader"])
     test["dataset"] = None
     return resolve(draft)

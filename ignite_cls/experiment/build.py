@@ -144,6 +144,10 @@ def _screen(
         began_without = resumed["run"]["data"].get("Train", {}).get("without_image") if resumed else None
         check = builder.screen(splits.training, pipelines.training, True, began_without)
         builder.warn_of_shared_files(splits.training, splits.scored)
+        builder.warn_of_shared_groups(splits.training, splits.scored)
+        if not resumed:
+            check.report_on_new_run()
+            builder.task.review_training_data(splits.training.samples, pipelines.training, pipelines.evaluation)
         if old_labels is not None:
             check.report_forgetting(old_labels)
     for split in splits.scored:

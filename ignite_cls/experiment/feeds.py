@@ -16,6 +16,7 @@ from ..config.schema import Loader
 from ..data.batches import BatchMaker
 from ..data.caches import DiskCache
 from ..data.feeds import EvaluationSamples, TrainingSamples
+from ..data.holding_out import shared_groups
 from ..data.order import Bucket, Quota, TrainingOrder, evaluation_requests, source_quotas
 from ..data.pipeline import Pipeline
 from ..data.reweighing import OrderRules
@@ -90,6 +91,15 @@ class FeedBuilder:
                     f"{listed(shared, 3)}. Keep each in one of them.",
                 )
 
+    def warn_of_shared_groups(self, training: Split, others: Sequence[Split]) -> None:
+        for split in others:
+            if shared := shared_groups(training.samples, split.samples):
+                self.task.findings.warn(
+                    "leak",
+                    f"{len(shared):,} groups are in both Train and {split.title}, which flatters the scores: "
+                    f"{listed(shared)}. Keep each on one side, as Eval.split does.",
+                )
+
     def training_feed(self, split: Split, pipeline: Pipeline, ranks: int) -> TrainingSamples:
         """``ranks`` is the process count that the total batch size is planned for."""
         loader, keys = split.settings.loader, _TrainingOptions.__annotations__
@@ -101,7 +111,12 @@ class FeedBuilder:
                 DiskCache, split.dataset, decoding, split.dataset.keys() - {"cache_dir", "cache_size"}
             )
         elif options.cache_dir:
-            warn_of_no_effect(self.task.findings, split.dataset, "cache_dir", "only photographs are cached on disk")
+            warn_of_no_effect(
+                self.task.findings,
+                split.dataset,
+                "cache_dir",
+                "only photographs in files of their own are cached on disk",
+            )
         quotas = source_quotas(split.samples, options.samples_per_epoch, self.rules.apportion)
         if not quotas:
             raise split.dataset.error("ratio_list leaves no sample for an epoch. Raise it.")

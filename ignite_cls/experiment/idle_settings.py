@@ -30,3 +30,6 @@ def warn_of_idle_settings(task: Task) -> None:
         for key in _FOR_TRAINING_DATA:
             if isinstance(dataset, Section) and dataset.get(key):
                 warn_of_no_effect(task.findings, dataset, key, "it is for training data")
+
+    if config.train.dataset and config.train.dataset.get("fold_column") is not None and not config.eval.uses_folds:
+        warn_of_no_effect(task.findings, config.train.dataset, "fold_column", "Eval.fold is not set")

@@ -21,6 +21,7 @@ from ..models.weights import Loaded, Relabelling, load_weights
 from ..runtime.device import Runtime
 from ..support.randomness import derive_seed, seed_host
 from ..tasks.base import Task
+from ..tasks.planning import with_white_level
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +87,8 @@ def plan_pipelines(
     if pretrained and _leaves_preprocessing_open(task.config) and _brings_preprocessing(pretrained, task, channels):
         return Pipelines.stored_in(pretrained.checkpoint, pretrained.origin, task.config)
     plan = task.plan(model, samples, for_testing_only)
+    if samples and not for_testing_only:
+        plan = with_white_level(plan, samples)
     evaluation = Pipeline(plan.evaluation, channels)
     return Pipelines(evaluation if for_testing_only else Pipeline(plan.training, channels), evaluation)
 

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..config.schema import Config, Train, names_data
+import numpy as np
+
+from ..config.schema import Config, Eval, Train, names_data
 from ..config.section import Section, to_plain
+from ..data import holding_out
 from ..data.samples import Samples
 from ..data.sources.catalogue import read_samples
 from ..errors import UserError
@@ -47,7 +50,7 @@ def no_dataset(settings: Train) -> UserError:
 
 
 def read_splits(config: Config, task: Task, with_training: bool = True) -> Splits:
-    """``Train`` is also read where ``Eval.split`` needs it."""
+    """``Train`` is also read where ``Eval`` is held out of it."""
     train, evaluation = config.train, config.eval
 
     def read(title: str, settings: Train, dataset: Section) -> Split:
@@ -62,14 +65,13 @@ def read_splits(config: Config, task: Task, with_training: bool = True) -> Split
         return Split(title, samples.subsampled(), settings, dataset)
 
     splits = Splits()
-    if train.dataset and names_data(train.dataset) and (with_training or evaluation.split):
+    holds_out = bool(evaluation.split) or evaluation.uses_folds
+    if train.dataset and names_data(train.dataset) and (with_training or holds_out):
         splits.training = read("Train", train, train.dataset)
-    if evaluation.split:
+    if holds_out:
         if splits.training is None:
-            raise evaluation.error("there is no Train.dataset to split.", "split")
-        splits.training.samples, held_out = splits.training.samples.split(evaluation.split, task.is_stratified)
-        if not len(held_out) and len(splits.training.samples):
-            raise evaluation.error("no class has two samples, so none can be held out. Add data.", "split")
+            raise evaluation.error("there is no Train.dataset to split.", _holding_key(evaluation))
+        splits.training.samples, held_out = _divided(splits.training.samples, evaluation, task.is_stratified)
         splits.evaluation["eval"] = Split("Eval", held_out, evaluation, splits.training.dataset)
     elif evaluation.dataset and names_data(evaluation.dataset):
         splits.evaluation["eval"] = read("Eval", evaluation, evaluation.dataset)
@@ -82,3 +84,37 @@ def read_splits(config: Config, task: Task, with_training: bool = True) -> Split
     if config.test.dataset and names_data(config.test.dataset):
         splits.test = read("Test", config.test, config.test.dataset)
     return splits
+
+
+def _holding_key(evaluation: Eval) -> str:
+    return "split" if evaluation.split else "folds" if evaluation.fold is None else "fold"
+
+
+def _divided(samples: Samples, evaluation: Eval, stratified: bool) -> tuple[Samples, Samples]:
+    """Those to train on, and those held out."""
+    if not len(samples):
+        return samples, samples  # the screening says why
+    if evaluation.split and not holding_out.has_groups(samples):
+        training, held_out = samples.split(evaluation.split, stratified)
+    else:
+        try:
+            training, held_out = samples.divided(_is_held_out(samples, evaluation, stratified))
+        except ValueError as error:
+            raise evaluation.error(f"{error}.", _holding_key(evaluation)) from None
+    if not len(held_out):
+        unit = "groups" if holding_out.has_groups(samples) else "samples"
+        raise evaluation.error(f"no class has two {unit}, so none can be held out. Add data.", _holding_key(evaluation))
+    return training, held_out
+
+
+def _is_held_out(samples: Samples, evaluation: Eval, stratified: bool) -> np.ndarray:
+    folds, fold = evaluation.folds, evaluation.fold
+    if evaluation.split:
+        return holding_out.in_share_of_groups(samples, evaluation.split, stratified)
+    if holding_out.has_folds(samples):
+        return holding_out.in_named_fold(samples, folds, fold)
+    if folds is None:
+        raise ValueError("also give Eval.folds, or the dataset's fold_column")
+    if isinstance(fold, str) or not 0 <= (fold or 0) < folds:
+        raise ValueError(f"must be a number from 0 to {folds - 1}, not {fold}")
+    return holding_out.in_fold(samples, folds, fold or 0, stratified)

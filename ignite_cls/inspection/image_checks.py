@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..data.bit_depth import peak_of
 from ..data.images import UnreadableImage, as_array, opened
 from ..errors import listed
 from ..experiment.build import Experiment
@@ -16,6 +17,7 @@ from ..handlers.progress import progress_bar
 from ..support.findings import Findings
 
 _EXAMPLES = 10
+_BLANK_LEVELS = 4
 _SHORTCUT_ACCURACY = 0.9
 _LEAST_SAMPLES_FOR_SHORTCUT = 10
 _MOST_SAMPLES_FOR_SHORTCUT = 20_000
@@ -64,7 +66,9 @@ def _lines(examples: Sequence[str]) -> str:
 
 
 def _decode_all(split: Split, experiment: Experiment) -> _Decoded:
-    decoded, faults = _Decoded(split), []
+    decoded, faults, blank, clipped = _Decoded(split), [], [], []
+    decoder = experiment.pipelines.evaluation.decoder
+    white_level = getattr(decoder, "white_level", None)
     with progress_bar(len(split.samples), split.title, "image") as bar:
         for sample, (source, row) in enumerate(split.samples):
             bar.update()
@@ -72,10 +76,14 @@ def _decode_all(split: Split, experiment: Experiment) -> _Decoded:
                 continue
             try:
                 stored = source.read(row)
-                pixels = as_array(experiment.pipelines.evaluation.decoder(stored))
+                pixels = as_array(decoder(stored))
             except UnreadableImage as fault:
                 faults.append(f"{source.where(row)}: {fault}")
                 continue
+            if np.ptp(pixels) <= _BLANK_LEVELS:
+                blank.append(source.where(row))
+            if white_level and pixels.max() == 255 and (peak_of(stored) or 0) > white_level:
+                clipped.append(source.where(row))
             file_format = ""
             if isinstance(stored, bytes):
                 with opened(stored) as image:
@@ -84,8 +92,16 @@ def _decode_all(split: Split, experiment: Experiment) -> _Decoded:
             decoded.digests.append(hashlib.sha1(str(pixels.shape).encode() + pixels.tobytes()).digest())
             decoded.formats.append(file_format)
             decoded.sizes.append(pixels.shape[:2])
+    findings = experiment.task.findings
+    if blank:
+        fix = "Remove them. For 16-bit files set Decode's white_level, and for transparent ones its background."
+        findings.warn(
+            "blank_image", f"{split.title}: {len(blank):,} images are blank once decoded. {fix}{_lines(blank)}"
+        )
+    if clipped:
+        cause = f"have values above Decode's white_level of {white_level}, which are cut off. Raise it."
+        findings.warn("clipped_image", f"{split.title}: {len(clipped):,} images {cause}{_lines(clipped)}")
     if faults:
-        findings = experiment.task.findings
         is_fatal = len(faults) == len(split.samples) or (
             split is experiment.splits.training and len(faults) > experiment.skip_budget
         )

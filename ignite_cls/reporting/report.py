@@ -13,12 +13,14 @@ from sklearn.calibration import calibration_curve
 from ..config.yaml_text import dump_yaml
 from ..data.images import UnreadableImage, as_pil, decode
 from ..data.order import evaluation_seeds
+from ..errors import listed
 from ..pages.charts import Line, bar_chart, line_chart
 from ..pages.intervals import Interval, wilson
 from ..pages.page import Chapter, Chart, Gallery, Table, Tile, render
 from ..support.randomness import seed_host
 from ..tasks.results import SampleResult
 from .curves import training_curves
+from .folds import CrossValidation, cross_validations
 from .runs import Run
 
 _TILES = 21
@@ -78,17 +80,38 @@ def report_of(runs: Sequence[Run]) -> str:
     scored = [_Scored(run) for run in runs]
     curves = [*training_curves({run.name: run.records for run in runs}), *filter(None, map(_time_chart, runs))]
     chapters = [_headline(scored), Chapter("Training", parts=list(curves))]
+    validations = cross_validations(runs)
     if len(runs) > 1:
         chapters.insert(1, _settings(runs))
-        chapters += [_fixed_and_broken(scored[0], other) for other in scored[1:]]
+        # Folds share no samples, so there is nothing to compare one by one.
+        other_folds = [run.name for each in validations if each.runs[0] is runs[0] for run in each.runs]
+        chapters += [_fixed_and_broken(scored[0], other) for other in scored[1:] if other.run.name not in other_folds]
     chapters += [_errors(entry) for entry in scored]
+    if validations:
+        chapters.insert(0, _folds(validations))
     return render(" vs ".join(run.name for run in runs), chapters)
 
 
-def _headline(scored: Sequence[_Scored]) -> Chapter:
-    names = [
-        name for name in dict.fromkeys(key for entry in scored for key in entry.run.scores) if name not in _NOT_SCORES
+def score_names(runs: Sequence[Run]) -> list[str]:
+    return [name for name in dict.fromkeys(key for run in runs for key in run.scores) if name not in _NOT_SCORES]
+
+
+def _folds(validations: Sequence[CrossValidation]) -> Chapter:
+    headings = ("score", "mean", "standard deviation", "lowest", "highest")
+    tables = [
+        Table(
+            f"{each.title}: {listed(run.name for run in each.runs)}",
+            headings,
+            each.rows(score_names(each.runs)),
+            is_wide=True,
+        )
+        for each in validations
     ]
+    return Chapter("Cross-validation", "Each fold also chose its best model, which flatters a little.", list(tables))
+
+
+def _headline(scored: Sequence[_Scored]) -> Chapter:
+    names = score_names([entry.run for entry in scored])
     columns = []
     for entry in scored:
         scores, intervals = entry.run.scores, entry.intervals()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TextIO
 
 from ..errors import one_line
+
+PREDICT_HEADER = ("path", "prediction", "confidence", "error")
+EVAL_HEADER = ("path", "label", "prediction", "confidence", "correct", "set")
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -14,6 +17,15 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 def as_text(cell: Any) -> Any:
     """Text that would run as a formula gets a leading apostrophe. So does one that has it, to keep this reversible."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo ``as_text``."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def is_our_header(headings: Sequence[str]) -> bool:
+    return any(tuple(headings[: len(header)]) == header for header in (PREDICT_HEADER, EVAL_HEADER))
 
 
 def row_writer(file: TextIO) -> Callable[[Iterable[Any]], Any]:

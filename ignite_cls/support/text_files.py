@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from ..errors import UserError, suggest
 
 MAX_LINE_CHARACTERS = 100_000
 _MOST_NAME_BYTES = 255
 
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # a NUL, or a byte that did not decode
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _ENCODING_FIX = "name its encoding, such as cp1252 or gb18030, in Global.encoding (for init and pack, --encoding)"
 
 
@@ -48,27 +50,47 @@ def read_lines(
     path = user_path(path)
     if not path.exists():
         raise UserError(missing_path(path, what))
-    advice = "Save it as UTF-8 text" + (f", or {encoding_fix}." if encoding_fix else ".")
-    number = 0
     try:
         with path.open("rb") as file:
-            unicode_form = json.detect_encoding(file.read(4))
-        chosen = encoding if encoding and unicode_form == "utf-8" else unicode_form
-        with path.open(encoding=chosen, errors="surrogateescape") as file:
-            while line := file.readline(MAX_LINE_CHARACTERS + 1):
-                number += 1
-                if _NOT_TEXT.search(line):
-                    raise UserError(f"{path}:{number}: this is not {chosen.removesuffix('-sig')} text. {advice}")
-                line = line.removesuffix("\n")
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise UserError(
-                        f"{path}:{number}: the line is longer than {MAX_LINE_CHARACTERS:,} characters. "
-                        "Put one entry on each line."
-                    )
-                yield line
-    except LookupError:
-        raise UserError(f"{path}: '{encoding}' is not an encoding of text. Try cp1252 or gb18030.") from None
-    except UnicodeError as error:
-        raise UserError(f"{path}: cut short or damaged after line {number} ({error}). {advice}") from None
+            yield from decoded_lines(file, path, encoding, encoding_fix)
     except OSError as error:
         raise UserError(f"{what} {path} cannot be read: {error.strerror}. Name a readable text file.") from None
+
+
+def decoded_lines(
+    file: BinaryIO, name: str | Path, encoding: str | None = None, encoding_fix: str = _ENCODING_FIX
+) -> Iterator[str]:
+    """The same, of an open file."""
+    advice = "Save it as UTF-8 text" + (f", or {encoding_fix}." if encoding_fix else ".")
+    chosen, number = _encoding_of(file.read(4), encoding), 0
+    file.seek(0)
+    try:
+        text = io.TextIOWrapper(file, chosen, errors="surrogateescape")
+        while line := text.readline(MAX_LINE_CHARACTERS + 1):
+            number += 1
+            if "\0" in line or (not line.isascii() and _UNDECODED_BYTE.search(line)):
+                raise UserError(f"{name}:{number}: this is not {chosen.removesuffix('-sig')} text. {advice}")
+            line = line.removesuffix("\n")
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise UserError(
+                    f"{name}:{number}: the line is longer than {MAX_LINE_CHARACTERS:,} characters. "
+                    "Put one entry on each line."
+                )
+            yield line
+    except (LookupError, ValueError) as error:
+        if isinstance(error, UnicodeError):
+            raise UserError(f"{name}: cut short or damaged after line {number} ({error}). {advice}") from None
+        raise UserError(f"{name}: '{encoding}' is not an encoding of text. Try cp1252 or gb18030.") from None
+
+
+def whole_text(content: bytes, name: str | Path, encoding: str | None = None) -> str:
+    """Of a document whose lines may have any length."""
+    try:
+        return content.decode(_encoding_of(content, encoding))
+    except (UnicodeError, LookupError) as error:
+        raise UserError(f"{name} cannot be decoded ({error}). Save it as UTF-8 text, or {_ENCODING_FIX}.") from None
+
+
+def _encoding_of(start: bytes, requested: str | None) -> str:
+    unicode_form = json.detect_encoding(start)
+    return requested if requested and unicode_form == "utf-8" else unicode_form

@@ -125,6 +125,9 @@ class Task(ABC):
         """A new one for each split."""
         return LabelCheck()
 
+    def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:  # noqa: B027
+        """Warn of labels that seem misread, and of transforms that would destroy what is to be learnt."""
+
     def class_of_each(self, samples: Samples) -> np.ndarray | None:
         """Each sample's index into ``labels``, or None if samples have no class."""
         return None

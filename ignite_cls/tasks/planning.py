@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,12 @@ from typing import Any
 from ..config.components import is_import_path
 from ..config.schema import Train, operations_of
 from ..config.section import Section
+from ..data.bit_depth import white_level_of
+from ..data.samples import Samples
 from ..data.transforms.catalogue import DECODERS, DETERMINISTIC, IMPLICIT, Operation
 from ..support.findings import Findings
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,26 @@ def completed(operations: Sequence[Operation], decoder: Operation, normalize: Op
 
 def default_decoder(architecture: Section) -> Operation:
     return operation("Decode", img_mode="Gray" if architecture.get("in_channels", 3) == 1 else "RGB", background=255)
+
+
+def with_white_level(plan: Plan, samples: Samples) -> Plan:
+    """Where a ``Decode`` leaves it open: the training one's, or else the one that the images show."""
+    name, options = plan.training[0]
+    if name != "Decode":
+        return plan
+    level = options.get("white_level")
+    if level is None and (level := white_level_of(samples)):
+        logger.info(
+            "The 16-bit images keep to values up to %d, which is taken for white (Decode's white_level).", level
+        )
+
+    def filled(operations: list[Operation]) -> list[Operation]:
+        name, options = operations[0][0], operations[0][1].copy()
+        if level and name == "Decode" and options.get("white_level") is None:
+            options.put("white_level", level)
+        return [(name, options), *operations[1:]]
+
+    return Plan(filled(plan.training), filled(plan.evaluation))
 
 
 def warn_of_colour_order(training: Sequence[Operation], evaluation: Sequence[Operation], findings: Findings) -> None:

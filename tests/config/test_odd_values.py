@@ -17,7 +17,7 @@ from ignite_cls.config import schema
 from ignite_cls.config.shorthand import BUILT_IN
 from ignite_cls.data.pipeline import Normalize
 from ignite_cls.data.samplers import RatioSampler
-from ignite_cls.data.sources.files import simple_dataset
+from ignite_cls.data.sources.label_files import simple_dataset
 from ignite_cls.data.sources.rendered import SyntheticText
 from ignite_cls.data.transforms.catalogue import OWN_OPERATIONS
 from ignite_cls.handlers.schedules import SCHEDULES

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from ignite_cls.data.sources.files import LabelFile
+from ignite_cls.data.readers.columns import Columns
+from ignite_cls.data.sources.label_files import LabelFile
 from ignite_cls.errors import UserError
 
 ROWS = [("a.jpg", "007"), ("sub/my é.PNG", 'say "hi", ok'), ("c.jpg", "two  words"), ("d.jpg", "x;y")]
@@ -81,7 +82,7 @@ def test_one_odd_row_does_not_change_how_the_others_are_read():
 
 def test_a_comment_does_not_hide_json_lines():
     rows, malformed = read('# exported\n{"filename": "a.jpg", "text": "x"}\n')
-    assert (rows, malformed) == ([("a.jpg", "x")], [("labels.txt:1", "it is not valid JSON")])
+    assert (rows, malformed) == ([("a.jpg", "x")], [])
 
 
 def test_bad_lines_are_kept_with_their_numbers():
@@ -92,7 +93,7 @@ def test_bad_lines_are_kept_with_their_numbers():
 def test_three_unnamed_columns_are_ambiguous():
     with pytest.raises(UserError, match=r"labels.txt:1: every row has 3 fields.*label_column"):
         read("a.jpg,1,50\nb.jpg,2,75\n")
-    assert read("a.jpg,1,50\nb.jpg,2,75\n", label_column=2)[0] == [("a.jpg", "1"), ("b.jpg", "2")]
+    assert read("a.jpg,1,50\nb.jpg,2,75\n", columns=Columns(label=2))[0] == [("a.jpg", "1"), ("b.jpg", "2")]
 
 
 @pytest.mark.parametrize("encoding, text", [("cp1252", "café"), ("gb18030", "我们的图像里有很多中文文字需要识别")])
@@ -113,3 +114,31 @@ def test_accents_match_in_either_form(on_disk, in_file):
     Path(unicodedata.normalize(on_disk, "é.jpg")).write_bytes(b"picture")
     read(unicodedata.normalize(in_file, "é.jpg\tx"))
     assert LabelFile(Path("labels.txt")).read(0) == b"picture"
+
+
+FIELD = st.text(st.sampled_from("ab 1,;\"'é"), min_size=1, max_size=8).filter(lambda text: text.strip() == text)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(FIELD, FIELD), min_size=1, max_size=6), st.permutations(range(3)), st.sampled_from(",;"))
+def test_named_columns_read_back_in_any_order(values, order, separator):
+    rows = [("picture", "answer", "note"), *((f"{n}.png", *pair) for n, pair in enumerate(values))]
+    content = as_csv([[row[k] for k in order] for row in rows], delimiter=separator)
+    found, malformed = read(content, columns=Columns("picture", "answer"))
+    assert (found, malformed) == ([row[:2] for row in rows[1:]], [])
+
+
+def test_a_positional_guess_says_which_column_it_took(caplog):
+    with caplog.at_level("INFO", "ignite_cls"):
+        rows, _ = read("filename\tspecies\tcolour\na.jpg\tcat\tred\nb.jpg\tdog\tred\n")
+    assert rows == [("a.jpg", "cat"), ("b.jpg", "dog")] and "the labels are column species" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "heading, value",
+    [("split", lambda n: ["train", "val"][n % 2]), ("id", str), ("mask", "m/{}.png".format), ("width", "6{}".format)],
+)
+def test_and_stops_where_that_column_is_evidently_no_label(heading, value):
+    rows = [f"{n}.jpg,{value(n)},{['cat', 'dog'][n % 2]}\n" for n in range(12)]
+    with pytest.raises(UserError, match=r"label_column(.|\n)*species: 'cat', 'dog'"):
+        read(f"filename,{heading},species\n" + "".join(rows))

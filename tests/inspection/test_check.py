@@ -87,7 +87,7 @@ def test_planted_faults_in_folders(cli, folders, plant, code, words):
     ],
 )
 def test_planted_faults_in_labels(cli, texts, path, addition, code, words):
-    Image.new("RGB", (40, 20)).save("new.png")
+    Image.linear_gradient("L").resize((40, 20)).save("new.png")
     append(path, addition)
     found = findings_of(cli, texts)
     assert list(found) == [code] and words in found[code]

@@ -7,7 +7,7 @@ from ignite_cls.errors import UserError
 from ignite_cls.inspection import starter_config
 from tests.support.toy_jobs import write_class_folders
 
-TEXT_FORMATS = ["mmocr_toy/imgs.lmdb", "mmocr_toy/old_label.txt", "mmocr_toy/old_label.jsonl"]
+TEXT_FORMATS = ["mmocr_toy/imgs.lmdb", "mmocr_toy/old_label.txt", "mmocr_toy/old_label.jsonl", "mmocr_toy/labels.json"]
 TEXT_FORMATS += ["paddleocr_ic15/rec_gt_train.txt", "paddleocr_ic15/rec_gt_test.txt", "paddleocr_ic15/train/gt.txt"]
 
 
@@ -18,11 +18,8 @@ def test_init_then_train_on_every_text_format(cli, real_data, name):
     assert ("9 samples read, 9 usable" if "mmocr" in name else "54 samples read, 54 usable") in log
 
 
-@pytest.mark.parametrize(
-    "name, cause", [("mmocr_toy/labels.json", "JSON Lines"), ("mmocr_toy/label.lmdb", "no images")]
-)
-def test_init_names_what_it_cannot_use(cli, real_data, name, cause):
-    assert cause in cli("init", real_data("text_formats") / name, status=2).err
+def test_init_names_what_it_cannot_use(cli, real_data):
+    assert "no images" in cli("init", real_data("text_formats") / "mmocr_toy/label.lmdb", status=2).err
 
 
 def test_init_finds_iiit5ks_label_files_and_keeps_its_test_set_apart(cli, real_data):

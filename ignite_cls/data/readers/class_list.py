@@ -9,8 +9,9 @@ import unicodedata
 from dataclasses import dataclass
 
 from ...errors import UserError
-from ...support.text_files import read_lines
-from .label_file import column_key
+from ...support.text_files import user_path
+from ..filesystem import text_lines
+from .table import column_key
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def class_name(text: str) -> str:
 
 
 def read_class_list(path: str, encoding: str | None = None) -> ClassList:
-    lines = enumerate(read_lines(path, encoding, "The class list"), 1)
+    lines = enumerate(text_lines(user_path(path), encoding, "The class list"), 1)
     rows = [(number, row) for number, line in lines if (row := line.strip(" \t,;|\ufeff\xa0\x1a")).strip('",;')]
     if not rows:
         raise UserError(f"{path} lists no classes. Write one class name a line.")

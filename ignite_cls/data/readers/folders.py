@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ...errors import UserError
 from ...support.run_names import BATCH_PICTURE, SAMPLE_IMAGES, stored_config_in
+from ..filesystem import Entry, entries
 from ..images import IMAGE_SUFFIXES
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "icon\r"}
@@ -22,30 +23,37 @@ def is_image_name(name: str) -> bool:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [Path(entry.path) for entry in _entries(folder) if entry.is_dir()]
+    return [Path(entry.path) for entry in listing(folder) if entry.is_folder]
 
 
-def walk_files(folder: Path, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+def files_in(folder: Path) -> list[Path]:
+    return [Path(entry.path) for entry in listing(folder) if not entry.is_folder]
+
+
+def walk_files(folder: Path, ancestors: frozenset[str] = frozenset(), skipped: Collection[str] = ()) -> Iterator[str]:
     """Every file below the folder, in name order. Links are followed, except back to a folder above."""
     real = os.path.realpath(folder)
     if real not in ancestors:
-        for entry in _entries(folder):
-            if os.path.isdir(entry.path):
-                yield from walk_files(Path(entry.path), ancestors | {real})
-            else:
+        for entry in listing(folder):
+            if not entry.is_folder:
                 yield entry.path
+            elif entry.name not in skipped:
+                yield from walk_files(Path(entry.path), ancestors | {real}, skipped)
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def walk_images(folder: Path) -> Iterator[str]:
+    return filter(is_image_name, walk_files(folder))
+
+
+def listing(folder: Path) -> list[Entry]:
+    """What is in the folder, less litter and the pictures that our own commands have written there."""
     try:
-        with os.scandir(folder) as entries:
-            return sorted((entry for entry in entries if _is_data(entry)), key=lambda entry: entry.name)
+        return [entry for entry in entries(folder) if _is_data(entry)]
     except OSError as error:
         raise UserError(f"The folder {folder} cannot be read: {error.strerror}.") from None
 
 
-def _is_data(entry: os.DirEntry[str]) -> bool:
-    """Neither litter, nor a picture that one of our commands has written there."""
+def _is_data(entry: Entry) -> bool:
     if entry.name == SAMPLE_IMAGES:
         return stored_config_in(Path(entry.path).parent) is None
     return not is_litter(entry.name)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...errors import one_line
 from ...support.text_files import missing_path, user_path
+from ..filesystem import exists, is_folder
 from ..images import Stored, UnreadableImage, stored_size
 
 
@@ -20,6 +21,7 @@ class Source(ABC):
     """Where entries that are no samples stand, and what is wrong with each."""
     ratio: float = 1.0
     """The share of the samples that an epoch uses."""
+    has_groups = has_folds = False
     is_generated = False
     """True if each read draws a new picture."""
     numbers_are_indices = True
@@ -34,6 +36,14 @@ class Source(ABC):
     @abstractmethod
     def read(self, row: int) -> Stored:
         """Raises ``UnreadableImage``."""
+
+    def group(self, row: int) -> str:
+        """The patient, writer or video whose samples a split keeps together. Empty if there is none."""
+        return ""
+
+    def fold(self, row: int) -> str:
+        """The fold that the data itself assigns the sample to. Empty if there is none."""
+        return ""
 
     def key(self, row: int) -> str:
         """The sample's name within the source, which stays the same when the data moves."""
@@ -71,9 +81,9 @@ class MissingImage(UnreadableImage):
 
 def existing_folder(path: str, key: str = "data_dir") -> Path:
     folder = user_path(path)
-    if not folder.exists():
+    if not exists(folder):
         raise ValueError(missing_path(folder, f"{key}"))
-    if not folder.is_dir():
+    if not is_folder(folder):
         raise ValueError(f"{key} {folder} is a file. Name a folder")
     return folder
 

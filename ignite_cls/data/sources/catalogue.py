@@ -13,7 +13,7 @@ from ...config.schema import operations_in
 from ...config.section import Section
 from ..samples import Part, Samples
 from ..transforms.catalogue import build_operation
-from . import databases, files, rendered, standard
+from . import databases, files, label_files, parquet, rendered, shards, sidecars, standard
 from .adapted import AdaptedDataset
 from .base import Source
 
@@ -22,7 +22,11 @@ RATIO_OPTIONS = ("base_shape", "base_h", "padding", "padding_rand", "padding_dou
 
 _SOURCES: dict[str, Any] = {
     "ImageFolder": files.ImageFolder,
-    "SimpleDataSet": files.simple_dataset,
+    "SimpleDataSet": label_files.simple_dataset,
+    "SidecarDataSet": sidecars.SidecarDataSet,
+    "FileNameDataSet": files.FileNameDataSet,
+    "WebDataset": shards.WebDataset,
+    "ParquetDataSet": parquet.ParquetDataSet,
     "LMDBDataSet": databases.lmdb_dataset,
     **dict.fromkeys(MULTI_SIZE, databases.multi_size_dataset),
     "CIFAR10": standard.cifar10,
@@ -71,6 +75,8 @@ def _parts(dataset: Section, provided: Mapping[str, Any], ignored: tuple[str, ..
         raise dataset.error("SyntheticText is for recognisers, and this Architecture is a classifier.", "name")
     if "download" in dataset and not dataset.trusts("download"):
         dataset = dataset.without("download")  # a model file may use data that is here, but not fetch any
+    if not dataset.trusted:
+        provided, dataset = {**provided, "may_write": False}, dataset.without("may_write")
     made = construct(factory, dataset, provided, ignored + (RATIO_OPTIONS if dataset["name"] in MULTI_SIZE else ()))
     if dataset["name"] not in _SOURCES and not isinstance(made, Source):
         made = AdaptedDataset(made, dataset["name"])

@@ -1,4 +1,4 @@
-"""Sources whose images are files: folders of classes, and label files."""
+"""Sources whose images are files, and whose labels are in the names of those or of their folders."""
 
 from __future__ import annotations
 
@@ -6,53 +6,45 @@ import json
 import logging
 import os
 import random
-import stat
+import re
 import unicodedata
-from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import listed, one_line
-from ...support.text_files import user_path
+from ..filesystem import exists, file_size, is_in_archive, read_bytes
 from ..images import UnreadableImage
 from ..readers.class_list import class_name
-from ..readers.folders import holds_a_run, is_image_name, is_litter, subfolders, walk_files
-from ..readers.label_file import MalformedRow, read_label_file
-from .base import MissingImage, Source, existing_folder, with_ratios
-from .string_table import StringTable
+from ..readers.folders import files_in, holds_a_run, is_image_name, subfolders, walk_files, walk_images
+from ..readers.image_finder import locate, prefix_of
+from ..readers.split_names import role_of
+from ..string_table import StringTable
+from .base import MissingImage, Source, existing_folder
 
 logger = logging.getLogger(__name__)
-
-SPLIT_FOLDERS = {
-    "train": ("train", "training"),
-    "eval": ("val", "valid", "validation", "dev", "eval"),
-    "test": ("test", "testing"),
-}
 
 
 def read_file(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return read_bytes(path)
     except FileNotFoundError:
         raise MissingImage("the file does not exist") from None
     except (OSError, ValueError) as error:
-        raise UnreadableImage(f"the file cannot be read ({getattr(error, 'strerror', error)})") from None
+        raise UnreadableImage(f"the file cannot be read ({getattr(error, 'strerror', None) or error})") from None
 
 
-def locate(folder_prefix: str, name: str) -> str:
-    """The path, with its accents composed or decomposed as the file system has them."""
-    prefix = "" if name.startswith("/") else folder_prefix
-    if name.isascii():
-        return prefix + name
-    spellings = [prefix + name, *(prefix + unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
-    return next(filter(os.path.exists, spellings), spellings[0])
+class ImageFiles(Source):
+    """Names from a root on, which may be an archive or a folder in one."""
 
-
-class _Files(Source):
     def __init__(self, root: Path) -> None:
-        self._prefix = "" if root == Path() else os.path.join(root, "")
+        self.title, self._prefix = str(root), prefix_of(root)
+        self._is_archived = is_in_archive(root)
         self._names, self._labels = StringTable(), StringTable()
+        self.malformed: list[tuple[str, str]] = []
+
+    def _add(self, path: str, label: str) -> None:
+        self._names.append(path.removeprefix(self._prefix or "./"))
+        self._labels.append(label)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -63,21 +55,23 @@ class _Files(Source):
     def key(self, row: int) -> str:
         return self._names[row]
 
-    def path(self, row: int) -> str:
+    def name(self, row: int) -> str:
         return locate(self._prefix, self._alternatives(row)[0])
+
+    def path(self, row: int) -> str | None:
+        return None if self._is_archived else self.name(row)
 
     def read(self, row: int) -> bytes:
         names = self._alternatives(row)
         return read_file(locate(self._prefix, random.choice(names) if len(names) > 1 else names[0]))
 
     def byte_count(self, row: int) -> int:
-        try:
-            status = os.stat(self.path(row))
-        except (OSError, ValueError):
-            raise MissingImage("the file does not exist") from None
-        if not status.st_size or not stat.S_ISREG(status.st_mode):
-            raise UnreadableImage("the file is empty" if stat.S_ISREG(status.st_mode) else "it is not a file")
-        return status.st_size
+        size = file_size(self.name(row))
+        if size is None and not exists(self.name(row)):
+            raise MissingImage("the file does not exist")
+        if not size:
+            raise UnreadableImage("it is not a file" if size is None else "the file is empty")
+        return size
 
     def _alternatives(self, row: int) -> list[str]:
         """A name that is a JSON list stands for several pictures of one label."""
@@ -90,28 +84,29 @@ class _Files(Source):
         return [name]
 
 
-class ImageFolder(_Files):
-    """A folder with one subfolder for each class."""
+class ImageFolder(ImageFiles):
+    """A folder with one subfolder for each class.
+
+    Args:
+        exclude: The names of folders to pass over, at any depth.
+    """
 
     numbers_are_indices = False
 
-    def __init__(self, data_dir: str) -> None:
+    def __init__(self, data_dir: str, exclude: Sequence[str] = ()) -> None:
         root = existing_folder(data_dir)
         super().__init__(root)
-        self.title = str(root)
-        folders = subfolders(root)
-        split_names = {name for names in SPLIT_FOLDERS.values() for name in names}
-        if folders and all(folder.name.lower() in split_names and subfolders(folder) for folder in folders):
+        folders = [folder for folder in subfolders(root) if folder.name not in exclude]
+        if folders and all(role_of(folder.name) and subfolders(folder) for folder in folders):
             raise ValueError(f"{root} holds splits, not classes. Name one of them, such as {folders[0]}")
-        unlabelled = [path.name for path in root.iterdir() if is_image_name(path.name) and not is_litter(path.name)]
-        self.malformed = [(one_line(root / name), "it is in no class folder") for name in sorted(unlabelled)]
+        loose = (file for file in files_in(root) if is_image_name(file.name))
+        self.malformed = [(one_line(file), "it is in no class folder") for file in loose]
         others, empty = list[str](), list[Path]()
         for folder in folders:
             count_before, others_before = len(self), len(others)
-            for path in walk_files(folder, frozenset({os.path.realpath(root)})):
+            for path in walk_files(folder, frozenset({os.path.realpath(root)}), exclude):
                 if is_image_name(path):
-                    self._names.append(path.removeprefix(self._prefix or "./"))
-                    self._labels.append(class_name(folder.name))
+                    self._add(path, class_name(folder.name))
                 else:
                     others.append(path)
             if len(self) == count_before and holds_a_run(folder):
@@ -124,44 +119,26 @@ class ImageFolder(_Files):
             logger.warning("These folders hold no images, so they are not classes: %s", listed(empty))
 
 
-class LabelFile(_Files):
-    def __init__(
-        self,
-        file: Path,
-        data_dir: Path | None = None,
-        delimiter: str | None = None,
-        encoding: str | None = None,
-        label_column: int | None = None,
-    ) -> None:
-        super().__init__(file.parent if data_dir is None else data_dir)
-        self.title = str(file)
-        self._lines = array("I")
-        self.malformed: list[tuple[str, str]] = []
-        for number, row in read_label_file(file, delimiter, encoding, label_column):
-            if isinstance(row, MalformedRow):
-                self.malformed.append((f"{file}:{number}", str(row)))
+class FileNameDataSet(ImageFiles):
+    """The images at or below a folder, each with its label in its name.
+
+    Args:
+        label_pattern: A regular expression for the whole name less its extension, whose one group is the label.
+    """
+
+    numbers_are_indices = False
+
+    def __init__(self, data_dir: str, label_pattern: str = "(.+)") -> None:
+        root = existing_folder(data_dir)
+        super().__init__(root)
+        try:
+            pattern = re.compile(label_pattern)
+        except re.error as error:
+            raise ValueError(f"label_pattern is not a regular expression: {error}") from None
+        if pattern.groups != 1:
+            raise ValueError(r"label_pattern needs exactly one group in brackets, such as (.+)_\d+")
+        for path in walk_images(root):
+            if found := pattern.fullmatch(unicodedata.normalize("NFC", Path(path).stem)):
+                self._add(path, found[1] or "")
             else:
-                self._names.append(row[0])
-                self._labels.append(row[1])
-                self._lines.append(number)
-
-    def where(self, row: int) -> str:
-        return one_line(f"{self.title}:{self._lines[row]} ({self.path(row)})")
-
-
-def simple_dataset(
-    label_file_list: str | Sequence[str],
-    data_dir: str | None = None,
-    delimiter: str | None = None,
-    ratio_list: float | Sequence[float] | None = None,
-    encoding: str | None = None,
-    label_column: int | None = None,
-) -> list[Source]:
-    """Label files. Without a ``data_dir``, each file's image names start from its own folder."""
-    if label_column is not None and label_column < 1:
-        raise ValueError("label_column counts from 1")
-    root = None if data_dir is None else existing_folder(data_dir)
-    files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
-    separator = "\t" if delimiter == "\\t" else delimiter
-    sources = [LabelFile(user_path(file), root, separator, encoding, label_column) for file in files]
-    return with_ratios(sources, ratio_list)
+                self.malformed.append((one_line(path), "its name does not match label_pattern"))

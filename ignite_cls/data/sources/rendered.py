@@ -12,11 +12,11 @@ import numpy as np
 from ...errors import listed
 from ...handlers.core.limits import require_range
 from ...support.text_files import read_lines
+from ..string_table import StringTable
 from ..synthetic.fonts import FontSet
 from ..synthetic.render import render_plain, render_scene
 from ..synthetic.texts import random_strings, sign_words, with_stray_marks
 from .base import Source
-from .string_table import StringTable
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from ...config.schema import operations_in
 from ...config.section import Section
 from ...errors import UserError, first_line
 from ..images import Picture, as_array, as_pil, stored_size
-from . import batched, decoders, parseq, photo, scene, text_resize
+from . import batched, decoders, parseq, photo, scene, text_resize, turning
 from .limits import LONGEST_SIDE, check_resized, check_size
 
 Operation = tuple[str, Section]
@@ -29,12 +29,13 @@ OWN_OPERATIONS: dict[str, Any] = {
     **DECODERS,
     **TEXT_RESIZES,
     **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, scene.SceneAug, batched.AlternatingFlip)},
+    "TurnTallText": turning.TurnTallText,
     **dict.fromkeys(("PARSeqAug", "PARSeqAugPIL"), parseq.PARSeqAug),
 }
 LABEL_OPERATIONS = ("CTCLabelEncode", "ARLabelEncode", "GTCLabelEncode")
 IMPLICIT = (*LABEL_OPERATIONS, "KeepKeys", "ToTensor", "ToImage", "ToDtype", "PILToTensor", "ConvertImageDtype")
 """Accepted in the list, but done by the task or when the batch is made."""
-DETERMINISTIC = (*DECODERS, *TEXT_RESIZES, "Resize", "CenterCrop", "Pad", "Grayscale", "Normalize")
+DETERMINISTIC = (*DECODERS, *TEXT_RESIZES, "TurnTallText", "Resize", "CenterCrop", "Pad", "Grayscale", "Normalize")
 
 _LARGEST_PADDING = 1024
 _NEED_TENSORS = ("RandomErasing", "GaussianNoise")

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ...handlers.core.limits import require_range
 from ..images import Picture, Stored, as_array, as_pil, decode, opened
 
 Mode = Literal["RGB", "BGR", "Gray"]
@@ -34,15 +35,20 @@ def in_mode(picture: Picture, mode: Mode) -> Picture:
 
 
 class Decode(Decoder):
-    """The picture that a viewer shows, with transparency laid over the grey level ``background``."""
+    """The picture that a viewer shows, with transparency laid over the grey level ``background``.
 
-    def __init__(self, img_mode: Mode = "RGB", background: int = 255) -> None:
+    Args:
+        white_level: The value that is white in a 16-bit file, such as 4095 for a 12-bit sensor.
+    """
+
+    def __init__(self, img_mode: Mode = "RGB", background: int = 255, white_level: int | None = None) -> None:
         if not 0 <= background <= 255:
             raise ValueError("background is a grey level from 0 to 255")
-        self.img_mode, self.background = img_mode, background
+        require_range(1, 65535, white_level=white_level)
+        self.img_mode, self.background, self.white_level = img_mode, background, white_level
 
     def _picture(self, stored: Stored) -> Picture:
-        return decode(stored, self.background)
+        return decode(stored, self.background, self.white_level)
 
 
 class DecodeImagePIL(Decoder):

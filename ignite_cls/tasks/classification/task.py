@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ...config.components import construct, find
 from ...config.schema import LABEL_KEYS, Config
 from ...config.section import Section
+from ...data.label_signs import warn_of_misreading
 from ...data.pipeline import Pipeline
 from ...data.readers.class_list import class_name, read_class_list
 from ...data.samples import Samples
@@ -24,6 +25,7 @@ from ..results import Analysis, Prediction, SampleResult
 from .ensemble import AveragingEnsemble
 from .labels import ClassIndex, ClassTally
 from .loss import CrossEntropyLoss, WithAuxiliaryHeads, main_logits
+from .review import warn_of_cropping, warn_of_flips
 from .scores import DETECTION_SCORES, SCORES, ClassificationScores, ScoreOptions, decide
 
 _MOST_INDEXED_CLASSES = 100_000
@@ -115,6 +117,11 @@ class Classification(Task):
 
     def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
         return ClassTally(self, self._index)
+
+    def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
+        warn_of_misreading(samples, "classes", self.findings)
+        warn_of_flips(self.labels, training, self.findings)
+        warn_of_cropping(samples.sizes(32), evaluation, self.findings)
 
     def class_of_each(self, samples: Samples) -> np.ndarray:
         return np.fromiter(map(self._index.get, samples.labels()), np.int32, len(samples))

@@ -8,16 +8,19 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import nn
 
-from ...config.section import Section
+from ...config.schema import Config
 from ...data.images import UnreadableImage
 from ...data.pipeline import Pipeline
+from ...data.samples import Samples
 from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
 from ...data.transforms.limits import check_resized
 from ...data.transforms.text_resize import RecTVResize, Size
+from ...data.transforms.turning import TURNED_FROM
 from ...errors import listed
 from ...handlers.evaluation import evaluation_mode
 from ...support.findings import Findings
@@ -31,13 +34,22 @@ def frames_needed(text: str) -> int:
     return len(text) + sum(map(operator.eq, text, text[1:]))
 
 
+def share_of_vertical_text(samples: Samples) -> float:
+    """A single letter may be tall, so it is not counted."""
+    real = samples.without_generated()
+    is_word = np.zeros(len(real), bool)
+    is_word[[sample for sample in real.spread(100) if len(real.label(sample)) > 1]] = True
+    sizes = real.keeping(is_word).sizes(100)
+    return float(np.mean(sizes[:, 1] >= TURNED_FROM * sizes[:, 0])) if len(sizes) else 0.0
+
+
 class TextCheck(LabelCheck):
     """Also counts the characters that it sees. With no model, it does not look at frames."""
 
     def __init__(
-        self, codec: TextCodec, model: nn.Module | None, pipeline: Pipeline, metric: Section, findings: Findings
+        self, codec: TextCodec, model: nn.Module | None, pipeline: Pipeline, config: Config, findings: Findings
     ) -> None:
-        self._metric, self._findings = metric, findings
+        self._config, self._findings = config, findings
         self._codec, self._model, self._pipeline = codec, model, pipeline
         self._frames = functools.cache(self._count_frames)
         assert pipeline.text_resize is not None
@@ -46,7 +58,7 @@ class TextCheck(LabelCheck):
         self.seen: set[str] = set()
         self.unknown: Counter[str] = Counter()
         self.first_unknown = ""
-        self.labels = self.altered_labels = self.non_latin_labels = 0
+        self.labels = self.altered_labels = self.other_case_labels = self.non_latin_labels = 0
 
     def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
         known = self._codec.known_part(label)
@@ -69,14 +81,18 @@ class TextCheck(LabelCheck):
 
     def _note_unknown(self, source: Source, row: int, label: str) -> None:
         text = label.lower() if self._codec.lower_case else label
-        self.unknown.update(character for character in text if character not in self._codec.characters)
+        unknown = [character for character in text if character not in self._codec.characters]
+        self.unknown.update(unknown)
+        self.other_case_labels += any(character.swapcase() in self._codec.characters for character in unknown)
         self.altered_labels += 1
         self.first_unknown = self.first_unknown or f"{source.where(row)}: {label[:60]!r}"
 
     def _check_frames(self, source: Source, row: int, needed: int) -> Rejection | None:
         is_fixed = isinstance(self._resize, RecTVResize) or source.is_generated
         try:
-            height, width = self._resize.output_size(*((1, 1000) if is_fixed else source.size(row)))
+            height, width = self._resize.output_size(
+                *((1, 1000) if is_fixed else self._pipeline.turned(source.size(row)))
+            )
             check_resized(width, height)
         except UnreadableImage:
             return None  # it is reported when its batch is loaded
@@ -100,7 +116,7 @@ class TextCheck(LabelCheck):
             return int(head(self._model.get_submodule("encoder")(image)).shape[1])  # type: ignore[operator]
 
     def report(self, title: str, is_training: bool) -> None:
-        metric, findings = self._metric, self._findings
+        metric, findings = self._config["Metric"], self._findings
         if self.unknown:
             counts = listed((f"{character!r} x{count:,}" for character, count in self.unknown.most_common()), 12)
             other_case = sum(n for c, n in self.unknown.items() if c.swapcase() in self._codec.characters)
@@ -119,6 +135,15 @@ class TextCheck(LabelCheck):
                 "is_filter",
                 f"{metric.locate('is_filter')}: it erases the labels' non-Latin letters before they are compared, so "
                 "acc counts wrong readings as right. Set it to false.",
+            )
+
+    def report_on_new_run(self) -> None:
+        if self.other_case_labels > self._config.settings.max_lost_share * self.labels:
+            self._findings.error(
+                "other_case",
+                f"{self.other_case_labels:,} of {self.labels:,} training labels would lose letters that the dictionary "
+                "has only in the other case, so 'Hello' would be learnt as 'ello'. Add them to the dictionary, or "
+                "change the labels' case. To drop the letters all the same, raise Global.max_lost_share.",
             )
 
     def report_forgetting(self, old_labels: Sequence[str]) -> None:

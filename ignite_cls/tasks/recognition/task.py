@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ...config.components import construct, find, is_import_path
 from ...config.schema import LABEL_KEYS, Config
 from ...config.section import Section
+from ...data.label_signs import warn_of_misreading
 from ...data.pipeline import Pipeline
 from ...data.readers.dictionary import read_dictionary
 from ...data.samples import Samples
@@ -29,7 +30,7 @@ from .ensemble import VotingEnsemble
 from .losses import LOSSES
 from .plan import plan_recognition
 from .scores import GUIDE_SCORES, SCORES, Reading, RecognitionScores, ScoreOptions
-from .screening import TextCheck
+from .screening import TextCheck, share_of_vertical_text
 
 
 def _asks_to_reverse(is_reverse: bool = False, gtc_label_encode: Section | None = None) -> bool:
@@ -151,7 +152,16 @@ class Recognition(Task):
 
     def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
         has_frames = isinstance(model, Recogniser) and self.codec.has_frames
-        return TextCheck(self.codec, model if has_frames else None, pipeline, self.config["Metric"], self.findings)
+        return TextCheck(self.codec, model if has_frames else None, pipeline, self.config, self.findings)
+
+    def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
+        warn_of_misreading(samples, "text", self.findings)
+        if "TurnTallText" not in dict(training.operations) and (share := share_of_vertical_text(samples)) > 0.2:
+            self.findings.warn(
+                "vertical_text",
+                f"{share:.0%} of the training crops are taller than wide, like vertical text, and resizing squeezes "
+                "them flat. To rotate them, put TurnTallText first in the transforms.",
+            )
 
     def label_encoder(self) -> TextCodec:
         return self.codec

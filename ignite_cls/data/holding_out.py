@@ -1,0 +1,123 @@
+"""Hold samples out by group or by fold. Like a plain split, it does not depend on the run's seed."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Iterable
+from fractions import Fraction
+
+import numpy as np
+
+from ..errors import listed
+from ..support.randomness import generator
+from .samples import Samples
+
+logger = logging.getLogger(__name__)
+
+_MOST_GROUPS_STRATIFIED = 20_000  # scikit-learn places them one by one, and so many even out by chance
+_NO_FOLD = ("", "-1")
+
+
+def has_groups(samples: Samples) -> bool:
+    return any(part.source.has_groups for part in samples.parts)
+
+
+def has_folds(samples: Samples) -> bool:
+    return any(part.source.has_folds for part in samples.parts)
+
+
+def fold_names(values: Iterable[str]) -> list[str]:
+    """In order. A row with no fold, or with -1, is always trained on."""
+    return sorted({value.removesuffix(".0") for value in values} - set(_NO_FOLD), key=lambda name: (len(name), name))
+
+
+def in_named_fold(samples: Samples, folds: int | None, fold: int | str | None) -> np.ndarray:
+    """Which samples have that value in their ``fold_column``. Raises ``ValueError``."""
+    values = [source.fold(row).removesuffix(".0") for source, row in samples]
+    names = fold_names(values)
+    if len(names) < 2 or folds not in (None, len(names)):
+        raise ValueError(f"fold_column has {len(names)} folds ({listed(names)}). Correct or remove the count")
+    if fold is not None and str(fold) not in names:
+        raise ValueError(f"fold_column has no fold {fold}. Choose from: {listed(names, 20)}")
+    return np.array(values) == (names[0] if fold is None else str(fold))
+
+
+def in_fold(samples: Samples, folds: int, fold: int, stratified: bool) -> np.ndarray:
+    """Which samples are in one of so many folds. Raises ``ValueError``."""
+    return _Units(samples, stratified).in_folds(folds, [fold])
+
+
+def in_share_of_groups(samples: Samples, share: float, stratified: bool) -> np.ndarray:
+    """Which samples are in whole groups that make up about that share. Raises ``ValueError``."""
+    units = _Units(samples, stratified)
+    most = max(2, min(units.group_count, max(20, round(1 / share))))
+    fraction = min(max(Fraction(share).limit_denominator(most), Fraction(1, most)), Fraction(most - 1, most))
+    return units.in_folds(fraction.denominator, range(fraction.numerator))
+
+
+def shared_groups(first: Samples, second: Samples) -> list[str]:
+    if not (has_groups(first) and has_groups(second)):
+        return []
+    ours, theirs = ({source.group(row) for source, row in samples} for samples in (first, second))
+    return sorted(ours & theirs - {""})
+
+
+class _Units:
+    """The class and group of each sample that may be held out: generated ones stay, unless there are no others."""
+
+    def __init__(self, samples: Samples, stratified: bool) -> None:
+        self._samples = samples
+        is_real = np.repeat([not part.source.is_generated for part in samples.parts], np.diff(samples.offsets))
+        self._ids = np.flatnonzero(is_real if is_real.any() else ~is_real)
+        real = samples.keeping(is_real) if is_real.any() else samples
+        self._classes = _codes(label.strip() for label in real.labels()) if stratified else None
+        self._is_grouped = has_groups(real)
+        groups = _codes(source.group(row) or position for position, (source, row) in enumerate(real))
+        self.group_count = int(groups.max(initial=-1)) + 1
+        self._groups = generator("groups").permutation(self.group_count)[groups]
+
+    def in_folds(self, folds: int, chosen: Iterable[int]) -> np.ndarray:
+        if self.group_count < folds:
+            what = "groups" if self._is_grouped else "samples"
+            raise ValueError(f"{folds} parts cannot be made of {self.group_count} {what}. Add data, or ask for fewer")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of rare classes, which the run itself reports
+            parts = [held_out for _, held_out in self._folds(folds)]
+        is_chosen = np.zeros(len(self._ids), bool)
+        for fold in chosen:
+            is_chosen[parts[fold]] = True
+        self._keep_every_class(is_chosen)
+        is_held_out = np.zeros(len(self._samples), bool)
+        is_held_out[self._ids[is_chosen]] = True
+        return is_held_out
+
+    def _folds(self, folds: int) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
+
+        can_stratify = self._classes is not None and np.bincount(self._classes).max() >= folds
+        if not self._is_grouped:
+            splitter = (StratifiedKFold if can_stratify else KFold)(folds, shuffle=True, random_state=0)
+            return splitter.split(self._ids, self._classes)
+        can_stratify &= self.group_count <= _MOST_GROUPS_STRATIFIED
+        return (StratifiedGroupKFold if can_stratify else GroupKFold)(folds).split(
+            self._ids, self._classes, self._groups
+        )
+
+    def _keep_every_class(self, is_chosen: np.ndarray) -> None:
+        """The model must have each class that it is scored on."""
+        if self._classes is None:
+            return
+        kept = []
+        for absent in np.setdiff1d(self._classes, self._classes[~is_chosen]):
+            members = np.flatnonzero(self._classes == absent)
+            if is_chosen[members].all():
+                is_chosen[self._groups == self._groups[members[0]]] = False
+                kept.append(self._samples.label(int(self._ids[members[0]])))
+        if kept:
+            logger.warning("These classes are too rare to be held out, so they stay in Train: %s.", listed(kept))
+
+
+def _codes(values: Iterable[object]) -> np.ndarray:
+    codes: dict[object, int] = {}
+    return np.fromiter((codes.setdefault(value, len(codes)) for value in values), np.int64)

@@ -1,0 +1,150 @@
+"""Whether labels are classes or text, and the signs that they were misread."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ..errors import listed
+from ..support.findings import Findings
+from .filesystem import is_file
+from .readers.column_kinds import is_fraction, is_number, is_path, share_of
+from .readers.folders import files_in
+from .readers.split_names import role_in, role_of, words_of
+from .samples import Samples
+
+LabelKind = Literal["classes", "text"]
+
+_WIDE, _TALL = 1.8, 0.4  # width over height
+_LABELS_INSPECTED = 5000
+_LOWEST_PHOTO = 150
+_URL = re.compile(r"[a-z]://\S")
+_JSON = re.compile(r"""\[\s*(["'{\[]|-?[\d.]+\s*,).*\]|\{\s*["'].*\}""")
+_NUMBER_ROW = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?[ ,]+){3,}\S.*")
+
+
+def are_shaped_like_text(sizes: np.ndarray) -> bool:
+    aspects = sizes[:, 0] / sizes[:, 1]
+    return bool(np.mean((aspects >= _WIDE) | (aspects <= _TALL)) >= 0.5)
+
+
+def label_kind(labels: Sequence[str], sizes: np.ndarray, hint: LabelKind | None) -> LabelKind:
+    """Classes repeat, and text comes in long, low crops. The hint is what a heading or a layout suggests."""
+    distinct, aspects = len(set(labels)), sizes[:, 0] / sizes[:, 1]
+    if hint == "classes":
+        return hint
+    if are_shaped_like_text(sizes):
+        return hint or ("classes" if distinct <= min(20, len(labels) / 10) else "text")
+    if distinct <= len(labels) / 2 or np.median(sizes[:, 1]) >= _LOWEST_PHOTO:
+        return "classes"
+    are_short_words = np.median([len(label) for label in labels]) <= 3 and share_of(labels, is_number) < 0.9
+    return "text" if hint or are_short_words or np.median(aspects) >= 1.2 else "classes"
+
+
+def signs_of_misreading(samples: Samples, kind: LabelKind) -> list[str]:
+    """Each is a clause about the labels. Generated samples are not looked at."""
+    real = samples.without_generated()
+    located = [real.locate(sample) for sample in real.spread(_LABELS_INSPECTED)]
+    labels = [part.source.label(row).strip() for part, row in located]
+    if not any(labels):
+        return []
+    signs = list(_signs_in_any(labels))
+    if kind == "text":
+        names = [part.source.key(row) for part, row in located]
+        return signs + list(_signs_in_text(labels, names, Path(located[0][0].source.title)))
+    are_named_by_hand = not any(part.source.numbers_are_indices for part in real.parts)
+    if not are_named_by_hand:
+        signs += [*_measurements(labels), *_several_tags(set(labels)), *_several_rows(real)]
+    return signs + list(_signs_in_classes(Counter(label.strip() for label in real.labels())))
+
+
+def warn_of_misreading(samples: Samples, kind: LabelKind, findings: Findings) -> None:
+    for sign in signs_of_misreading(samples, kind):
+        findings.warn(
+            "misread_labels",
+            f"The labels of {samples.parts[0].source.title} seem misread: {sign}. "
+            "See that data_dir, or label_column, names the right thing.",
+        )
+
+
+def _examples(labels: Sequence[str]) -> str:
+    return ", ".join(repr(label[:40]) for label in list(dict.fromkeys(labels))[:3])
+
+
+def _signs_in_any(labels: list[str]) -> Iterator[str]:
+    if share_of(labels, lambda label: is_path(label) or _URL.search(label)) > 0.5:
+        yield f"the labels are paths or addresses, such as {_examples(labels)}"
+    elif len(lists := [label for label in labels if _JSON.fullmatch(label)]) > 0.02 * len(labels):
+        yield f"labels hold lists or records, so several tags or boxes in one, such as {_examples(lists)}"
+    elif share_of(labels, _is_number_row) > 0.8:
+        yield f"the labels are rows of numbers, like boxes or indices into another file, such as {_examples(labels)}"
+
+
+def _is_number_row(label: str) -> bool:
+    """Card and telephone numbers come in groups of one length, or with leading zeros."""
+    return bool(_NUMBER_ROW.fullmatch(label)) and len({len(group) for group in re.split("[ ,]+", label)}) > 1
+
+
+def _signs_in_text(labels: list[str], names: list[str], file: Path) -> Iterator[str]:
+    if len(set(labels)) == 1 < len(labels):
+        yield f"every label is {_examples(labels)}"
+    elif all(label.isdecimal() and (label == "0" or label[0] != "0") for label in labels):
+        beside = files_in(file.parent) if is_file(file) else []
+        lexicon = next((other for other in beside if "lexicon" in words_of(other.stem) and other != file), None)
+        pairs = zip(names, labels, strict=True)
+        if lexicon or all(re.search(rf"(^|/)\d+_.*[^\W\d_].*_{label}\.\w+$", name) for name, label in pairs):
+            yield f"the labels are indices into {lexicon or 'another file'}, such as {_examples(labels)}"
+
+
+def _signs_in_classes(counts: Counter[str]) -> Iterator[str]:
+    names = [name for name in counts if name]
+    if len(names) == 1:
+        yield f"there is only one class, {_examples(names)}"
+    elif len(names) >= 0.75 * counts.total() and counts.total() >= 8:
+        yield f"there are {len(names):,} classes for {counts.total():,} samples, such as {_examples(names)}"
+    if like_splits := named_like_splits(names):
+        yield f"classes are named like splits: {listed(like_splits)}"
+
+
+def named_like_splits(names: Sequence[str]) -> list[str]:
+    """A lone ``train`` may be a vehicle, and ``test tube`` is one class among many."""
+    roles = {name: role for name in names if (role := role_in(name))}
+    if len(set(roles.values())) > 1 and 2 * len(roles) >= len(names):
+        return list(roles)
+    plain = [name for name in roles if role_of(name) and name.lower() != "valid"]  # valid may face invalid
+    return plain if any(roles[name] != "train" for name in plain) else []
+
+
+def _measurements(labels: list[str]) -> Iterator[str]:
+    if len(set(labels)) > 10 and share_of(labels, is_fraction) > 0.5:
+        yield f"the labels are measurements, such as {_examples(labels)}"
+
+
+def _several_tags(labels: set[str]) -> Iterator[str]:
+    """Tags recombine, whereas the words of a name such as 'sweet potato' mostly belong to that name alone."""
+    for separator in "|;, ":
+        tags = {frozenset(tag.strip() for tag in label.split(separator)): label for label in sorted(labels)[:1000]}
+        several = [each for each in tags if len(each) > 1]
+        uses = Counter(tag for each in tags for tag in each)
+        combined = frozenset[str]().union(*several)
+        shared = sum(uses[tag] > 1 for tag in combined) / max(1, len(combined))
+        extended = sum(any(other < each for other in tags) for each in several)
+        if shared >= 0.8 and (separator in "|;" or 2 * extended >= len(several)):
+            yield f"labels hold several tags, such as {_examples([tags[each] for each in several])}"
+            return
+
+
+def _several_rows(samples: Samples) -> Iterator[str]:
+    first: dict[str, str] = {}
+    repeated = []
+    for part in samples.parts[:1]:
+        for row in part.rows[:100_000].tolist():
+            if first.setdefault(part.source.key(row), part.source.label(row)) != part.source.label(row):
+                repeated.append(part.source.key(row))
+    if len(repeated) > 0.05 * len(first):
+        yield f"images stand in several rows with different labels, so have several tags: {_examples(repeated)}"

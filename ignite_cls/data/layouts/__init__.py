@@ -1,0 +1,1 @@
+"""Recognise how a data set is laid out, and write the config section that reads it."""

@@ -1,0 +1,50 @@
+"""A folder for each class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...errors import listed
+from ..label_signs import named_like_splits
+from ..readers.folders import subfolders
+from ..readers.split_names import Role, role_of
+from .places import are_containers, holds_images, is_derived, is_plain_folder
+from .reading import Hints, Reading, Strength
+
+_CLASSES_INSPECTED = 20
+
+
+def readings(place: Path, hints: Hints) -> Iterator[Reading]:
+    folders = [folder for folder in subfolders(place) if holds_images(folder)] if is_plain_folder(place) else []
+    inner = [{child.name for child in subfolders(folder)} for folder in folders[:_CLASSES_INSPECTED]]
+    all_names = [folder.name for folder in folders]
+    excluded = {*named_like_splits(all_names), *filter(is_derived, set(all_names).union(*inner))}
+    names = [name for name in all_names if name not in excluded]
+    if not names:
+        return
+
+    def reading(role: Role | None, others: set[str]) -> Reading:
+        dataset = {"name": "ImageFolder", "data_dir": str(place)} | ({"exclude": sorted(others)} if others else {})
+        evidence = f"the names of the folders in {place}" + (f", less {listed(sorted(others))}" if others else "")
+        return Reading(place, dataset, evidence, Strength.LIKELY, hints, role, suggests="classes")
+
+    shared = sorted(set.intersection(*inner) - excluded)
+    roles = {name: role for name in set().union(*inner) if (role := role_of(name))}
+    if len(names) > 1 and len(set(roles.values())) > 1 and any(roles.get(name) == "train" for name in shared):
+        for role in dict.fromkeys(roles.values()):  # cat/train, cat/test, dog/train...
+            yield reading(role, excluded | {name for name in roles if roles[name] != role})
+        return
+    found = reading("train" if any(map(role_of, excluded)) else None, excluded)
+    if hints.layout is None and are_containers(names):
+        found.strength = Strength.DOUBTFUL
+        found.problem = (
+            f"The folders in {place} are not named like classes: {listed(names)}. Add a file with an image name and "
+            "a label on each line, or, if they are classes, pass --layout folders."
+        )
+    elif hints.layout is None and len(names) > 1 and len(shared) > 1 and not are_containers(shared):
+        found.problem = (
+            f"The classes may be the folders in {place} ({listed(names, 3)}), or those in each of them "
+            f"({listed(shared, 3)}). For the first, pass --layout folders; for the second, name {place / names[0]}."
+        )
+    yield found

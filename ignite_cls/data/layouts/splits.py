@@ -1,0 +1,122 @@
+"""The training, validation and test data at a place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...errors import UserError, listed
+from ...support.console import without_notices
+from ..filesystem import is_folder, is_in_archive
+from ..readers.class_list import ClassList, class_name, read_class_list
+from ..readers.folders import files_in
+from ..readers.split_names import Role, role_in, words_of
+from .catalogue import readings_at
+from .choosing import best_of, strength_of
+from .reading import Hints, Reading, Strength
+from .table_splits import parts_of
+
+_SCORED: tuple[Role, ...] = ("eval", "test")
+_CLASS_LIST_WORDS = {"classes", "class", "classnames", "labels", "names", "categories", "synset", "synsets"}
+
+
+@dataclass
+class FoundSplits:
+    train: Reading
+    others: dict[Role, Reading] = field(default_factory=dict)
+    """``eval`` and ``test``, where they have labels that fit."""
+    class_list: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was seen and left aside."""
+
+
+def splits_at(path: Path, hints: Hints) -> FoundSplits:
+    readings = readings_at(path, hints)
+    for sibling in _siblings(path):
+        role = role_in(sibling.stem)
+        try:
+            readings += [replace(each, role=role) for each in readings_at(sibling, hints)]
+        except UserError as error:
+            readings.append(Reading(sibling, {}, "", Strength.DOUBTFUL, hints, role, problem=str(error)))
+    for_training = [each for each in readings if each.role in (None, "train")]
+    if not for_training and len({each.role for each in readings}) > 1:
+        raise UserError(f"{path} has no training data, only {listed(each.place for each in readings)}. Name one.")
+    chosen = best_of(for_training or readings, path)
+    parts = parts_of(chosen)
+    found = FoundSplits(parts.pop("train", chosen))
+    found.class_list = _class_list_for(found.train)
+    for role in _SCORED if for_training else ():
+        # The whole of a place that has no training split would hold its other splits too.
+        own = [each for each in readings if each.role == role and (chosen.role or chosen.table)]
+        _add(found, role, [parts[role]] if role in parts else own)
+    found.notes += [
+        f"Left aside {each.evidence}"
+        + (f"; --layout {each.layout} reads that." if each.layout != chosen.layout else ".")
+        for each in for_training
+        if each is not chosen and each.layout in ("table", "sidecars") and each.dataset
+    ]
+    return found
+
+
+def _siblings(path: Path) -> list[Path]:
+    """``val.txt`` and ``test.txt`` beside ``train.txt``."""
+
+    def rest(file: Path) -> list[str]:
+        return [word for word in words_of(file.name) if not role_in(word)]
+
+    if role_in(path.stem) != "train" or (is_folder(path) and not is_in_archive(path)):
+        return []
+    return [file for file in files_in(path.parent) if role_in(file.stem) in _SCORED and rest(file) == rest(path)]
+
+
+def _add(found: FoundSplits, role: Role, readings: list[Reading]) -> None:
+    """Takes the one that is most like the training data, of those whose labels fit it."""
+    train, refusals = found.train, []
+    readings = [_like(each, train) for each in readings if each.layout != "names" or train.layout == "names"]
+    for each in sorted(readings, key=lambda each: (each.layout != train.layout, -strength_of(each))):
+        if (refusal := _misfit(each, found)) is None:
+            found.others[role] = each
+            return
+        refusals.append(f"Left out {each.place}: {refusal}")
+    found.notes += refusals[:1]
+
+
+def _like(reading: Reading, train: Reading) -> Reading:
+    """The training classes may show which of a table's columns has the labels."""
+    if not (reading.problem and reading.layout == "table" and reading.table and train.kind == "classes"):
+        return reading
+    return readings_at(reading.place, replace(reading.hints, classes=frozenset(map(class_name, train.labels))))[0]
+
+
+def _misfit(reading: Reading, found: FoundSplits) -> str | None:
+    if reading.problem:
+        return f"it gives no labels. {reading.problem.splitlines()[0]}"
+    labels = {class_name(label) for label in reading.labels} - {""}
+    if len(labels) < 2 and (len(reading.labels) > 1 or not labels) and reading.layout != "folders":
+        return "its labels are all the same or empty, like placeholders."
+    is_closed = found.train.kind == "classes" and not found.class_list
+    if is_closed and (unknown := sorted(labels - {class_name(label) for label in set(found.train.labels)})):
+        return f"it has classes that the training data lacks: {listed(unknown)}."
+    return None
+
+
+def _class_list_for(reading: Reading) -> Path | None:
+    """A file beside a table of class numbers, with exactly a name for each."""
+    numbers = set(reading.labels)
+    if reading.table is None or reading.kind != "classes" or not all(n.isdecimal() and len(n) < 7 for n in numbers):
+        return None
+    lowest, highest = min(map(int, numbers)), max(map(int, numbers))
+    for file in files_in(Path(reading.table.title).parent):
+        if file.suffix.lower() in (".txt", ".names", ".csv") and _CLASS_LIST_WORDS & set(words_of(file.name)):
+            classes = _class_list(file, reading.hints.encoding) if str(file) != reading.table.title else None
+            if classes and classes.first_index <= lowest and classes.first_index + len(classes.names) - 1 == highest:
+                return file
+    return None
+
+
+def _class_list(file: Path, encoding: str | None) -> ClassList | None:
+    try:
+        with without_notices():
+            return read_class_list(str(file), encoding)
+    except UserError:
+        return None

@@ -1,0 +1,79 @@
+"""Label files, whose rows name image files."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import one_line
+from ...support.text_files import user_path
+from ..readers.columns import Columns, LabelColumn
+from ..readers.image_finder import ImageFinder, SearchingFinder
+from ..readers.label_file import open_table
+from ..readers.table import Column, MalformedRow
+from .base import Source, existing_folder, with_ratios
+from .files import ImageFiles
+from .tabular import TabularSource
+
+
+class LabelFile(TabularSource, ImageFiles):
+    def __init__(
+        self,
+        file: Path,
+        data_dir: Path | None = None,
+        delimiter: str | None = None,
+        encoding: str | None = None,
+        columns: Columns | None = None,
+        search: bool = False,
+        within: str | None = None,
+    ) -> None:
+        root = file.parent if data_dir is None else data_dir
+        ImageFiles.__init__(self, root)
+        TabularSource.__init__(self, columns or Columns())
+        self.title, self._lines = str(file), array("I")
+        table, finder = open_table(file, delimiter, encoding), (SearchingFinder if search else ImageFinder)(root)
+        if table.holds_images:
+            raise ValueError(f"{file} holds the images themselves. Read it with a ParquetDataSet")
+        for number, record in self._records(table):
+            try:
+                name = finder.find(record[0], record[1])
+            except MalformedRow as fault:
+                self.malformed.append((f"{file}:{number}", str(fault)))
+                continue
+            if within is None or name.removeprefix("./").startswith(f"{within.strip('/')}/"):
+                self._names.append(name)
+                self._lines.append(number)
+                self._keep(record)
+
+    def where(self, row: int) -> str:
+        return one_line(f"{self.title}:{self._lines[row]} ({self.name(row)})")
+
+
+def simple_dataset(
+    label_file_list: str | Sequence[str],
+    data_dir: str | None = None,
+    delimiter: str | None = None,
+    ratio_list: float | Sequence[float] | None = None,
+    encoding: str | None = None,
+    label_column: LabelColumn | None = None,
+    image_column: Column | None = None,
+    group_column: Column | None = None,
+    fold_column: Column | None = None,
+    where: Mapping[str, Any] | None = None,
+    search: bool = False,
+    within: str | None = None,
+) -> list[Source]:
+    """Label files. Without a ``data_dir``, each file's image names start from its own folder.
+
+    Args:
+        search: Find each image anywhere below that folder, by the end of its path.
+        within: Keep only the rows whose image lies in this subfolder of it.
+    """
+    root = None if data_dir is None else existing_folder(data_dir)
+    files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
+    separator = "\t" if delimiter == "\\t" else delimiter
+    columns = Columns(image_column, label_column, group_column, fold_column, where or {})
+    sources = [LabelFile(user_path(file), root, separator, encoding, columns, search, within) for file in files]
+    return with_ratios(sources, ratio_list)

@@ -1,0 +1,124 @@
+"""The data sections of a new config, and an account of them for its user."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..config.yaml_text import dump_yaml
+from ..data.holding_out import in_named_fold, in_share_of_groups
+from ..data.layouts.label_choice import as_column
+from ..data.layouts.reading import Reading
+from ..data.layouts.splits import FoundSplits
+from ..data.layouts.table_splits import fold_column, group_column
+from ..errors import UserError, listed, one_line
+
+BATCH_SIZE = 32
+_HELD_OUT_SHARE = 0.1
+
+
+def inline(value: Any) -> str:
+    return dump_yaml(value, inline=True)
+
+
+def setting(key: str, value: Any, why: str = "") -> str:
+    return f"{key}: {inline(value)}" + (f"  # {one_line(why)}" if why else "")
+
+
+def indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+class StarterData:
+    def __init__(self, found: FoundSplits) -> None:
+        self._found, self._train = found, found.train
+        self._readings = {"Train": found.train} | {role.title(): each for role, each in found.others.items()}
+        self._notes = list(found.notes)
+        self._holding_out: list[str] = []
+        self._held_out = ""
+        self._add_groups()
+        if "Eval" not in self._readings:
+            self._hold_out()
+
+    def _set(self, title: str, **keys: Any) -> None:
+        self._readings[title] = self._readings[title].with_keys(keys)
+
+    def _add_groups(self) -> None:
+        wanted = self._train.hints.group_column
+        for title, reading in self._readings.items():
+            if wanted and reading.table and (title == "Train" or wanted in reading.table.headings):
+                reading.table.position_of(as_column(wanted, reading.table), "--group-column")
+                self._set(title, group_column=as_column(wanted, reading.table))
+        if not wanted and "Eval" not in self._readings and (column := group_column(self._train)):
+            self._set("Train", group_column=column)
+
+    def _hold_out(self) -> None:
+        train, is_stratified = self._readings["Train"], self._train.kind == "classes"
+        if folds := fold_column(train):
+            column, names = folds
+            self._set("Train", fold_column=column)
+            first = int(names[0]) if names[0].isdecimal() and str(int(names[0])) == names[0] else names[0]
+            self._holding_out = [
+                setting("fold", first, f"held out to choose the best model; one of {listed(names, 10)}")
+            ]
+            count = in_named_fold(self._readings["Train"].samples, None, first).sum()
+            self._held_out = f"{count:,} of those, fold {first} of column {column}"
+            return
+        if (groups := train.dataset.get("group_column")) is not None:
+            try:
+                count = in_share_of_groups(train.samples, _HELD_OUT_SHARE, is_stratified).sum()
+            except ValueError:
+                count = 0
+            if not count:
+                raise UserError(
+                    f"No group of column {groups} can be held out: each class needs two. Add data, or pass "
+                    "--group-column with a finer column, such as that of the images."
+                )
+            self._held_out = f"{count:,} of those, with each value of column {groups} on one side"
+        else:
+            count = len(train.samples.split(_HELD_OUT_SHARE, is_stratified)[1])
+            self._held_out = f"{count:,} of those" if count else "none, as no class has two images"
+        if count:
+            self._holding_out = [setting("split", _HELD_OUT_SHARE, "this share of Train chooses the best model")]
+
+    def sections(self, training: Sequence[str], evaluation: Sequence[str]) -> list[str]:
+        """With these lines of transforms."""
+        loader = f"loader: {{batch_size_per_card: {BATCH_SIZE}}}"
+        lines = ["Train:", *indented([*self._dataset("Train", training), loader]), ""]
+        if scored := [*self._holding_out, *self._dataset("Eval", evaluation)]:
+            lines += ["Eval:" if evaluation else "Eval:  # with those of Train's transforms that are not random"]
+            lines += indented(scored)
+        if "Test" in self._readings:
+            lines += ["", "Test:  # scored once, with the best model", *indented(self._dataset("Test", ()))]
+        return lines
+
+    def _dataset(self, title: str, transforms: Sequence[str]) -> list[str]:
+        lines = []
+        if reading := self._readings.get(title):
+            lines = [f"# Labels: {one_line(reading.evidence)}", *(setting(*entry) for entry in reading.dataset.items())]
+        lines += ["transforms:", *indented(transforms)] if transforms else []
+        return ["dataset:", *indented(lines)] if lines else []
+
+    def account(self, task: str) -> list[str]:
+        train = self._train
+        lines = [f"Task: {task}.", f"Labels: {train.evidence} (--layout {train.layout})."]
+        lines += [f"Class names: {self._found.class_list}."] if self._found.class_list else []
+        if train.kind == "classes":
+            counts = Counter(label.strip() for label in train.labels).most_common()
+            lines.append(f"Classes: {listed((f'{name} {count:,}' for name, count in counts), 10)}.")
+        for title, reading in self._readings.items():
+            lines.append(f"{title}: {_count_of(reading)}" + ("." if title == "Train" else f", by {reading.evidence}."))
+            lines += [f"Eval: {self._held_out}."] if title == "Train" and self._held_out else []
+        lines.append("For example:")
+        for sample in train.samples.spread(4):
+            name = os.path.join(*train.samples.name(sample).split(os.sep)[-2:])
+            lines.append(f"  {name} -> {train.samples.label(sample)[:60]!r}")
+        return lines + self._notes
+
+
+def _count_of(reading: Reading) -> str:
+    faults = [fault for part in reading.samples.parts for fault in part.source.malformed]
+    lost = f", and {len(faults):,} entries that are none ({': '.join(faults[0])})" if faults else ""
+    return f"{len(reading.samples):,} samples{lost}"
