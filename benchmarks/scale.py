@@ -1,7 +1,9 @@
-"""Large label files: python -m benchmarks.scale [NAME...]"""
+"""Large label files and shards: python -m benchmarks.scale [NAME...]"""
 
 from __future__ import annotations
 
+import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -10,6 +12,7 @@ from pathlib import Path
 import torch
 import yaml
 
+from tests.support.published_sets import Builder, write_tar
 from tests.support.toy_jobs import random_words, write_words
 
 from .harness import ROOT, family_mb, interleaved, peak_mb, row, run_chosen, scratch, seconds_of, train_command
@@ -43,7 +46,7 @@ def _read_until(process: subprocess.Popen, marker: str) -> float:
 
 
 def indexing() -> None:
-    from ignite_cls.data.sources.files import LabelFile
+    from ignite_cls.data.sources.label_files import LabelFile
 
     for lines in (10**6, 10**7):
         config = _config(lines)
@@ -57,6 +60,32 @@ def indexing() -> None:
                 f"first step after {first_step:.0f} s",
                 f"peak {peak_mb(process.pid):,.0f} MB",
             )
+            process.kill()
+
+
+def shards() -> None:
+    """A million samples of 8 x 8 pixels, in a hundred shards."""
+    folder, data = scratch(), Builder("")
+    os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+    pictures = [data.picture(None, size=(8, 8)) for _ in range(10)]
+    fields = [((f"{n:05}.png", pictures[n % 10]), (f"{n:05}.cls", b"%d" % (n % 10))) for n in range(10_000)]
+    write_tar(folder / "train-000.tar", [member for sample in fields for member in sample])
+    for shard in range(1, 100):
+        shutil.copy(folder / "train-000.tar", folder / f"train-{shard:03}.tar")
+    config = {
+        "Global": {"epoch_num": 1, "print_batch_step": 1},
+        "Architecture": {"name": "small_cnn"},
+        "Train": {"dataset": {"name": "WebDataset", "shards": str(folder / "train-{000..099}.tar")}},
+        "Eval": {"split": 0.01},
+    }
+    (folder / "config.yml").write_text(yaml.safe_dump(config))
+    for start in ("first", "second"):
+        started = time.perf_counter()
+        with _start(train_command(folder / "config.yml")) as process:
+            seconds = _read_until(process, "ETA") - started
+            _read_until(process, "step 200/")
+            peak = f"peak {peak_mb(process.pid):,.0f} MB by step 200"
+            row("1,000,000 samples in shards", f"{start} start", f"first step after {seconds:.0f} s", peak)
             process.kill()
 
 
@@ -97,4 +126,4 @@ def resume_position() -> None:
 
 
 if __name__ == "__main__":
-    run_chosen([indexing, memory, resume_position])
+    run_chosen([indexing, shards, memory, resume_position])
