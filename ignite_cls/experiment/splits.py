@@ -115,6 +115,6 @@ def _is_held_out(samples: Samples, evaluation: Eval, stratified: bool) -> np.nda
         return holding_out.in_named_fold(samples, folds, fold)
     if folds is None:
         raise ValueError("also give Eval.folds, or the dataset's fold_column")
-    if isinstance(fold, str) or not 0 <= (fold or 0) < folds:
+    if fold is not None and not (str(fold).isdecimal() and int(fold) < folds):
         raise ValueError(f"must be a number from 0 to {folds - 1}, not {fold}")
-    return holding_out.in_fold(samples, folds, fold or 0, stratified)
+    return holding_out.in_fold(samples, folds, int(fold or 0), stratified)

@@ -13,6 +13,7 @@ from ..data.layouts.label_choice import as_column
 from ..data.layouts.reading import Reading
 from ..data.layouts.splits import FoundSplits
 from ..data.layouts.table_splits import fold_column, group_column
+from ..data.screening import LabelCheck, screen
 from ..errors import UserError, listed, one_line
 
 BATCH_SIZE = 32
@@ -119,6 +120,7 @@ class StarterData:
 
 
 def _count_of(reading: Reading) -> str:
-    faults = [fault for part in reading.samples.parts for fault in part.source.malformed]
-    lost = f", and {len(faults):,} entries that are none ({': '.join(faults[0])})" if faults else ""
-    return f"{len(reading.samples):,} samples{lost}"
+    screened = screen(reading.samples, LabelCheck(), is_training=True)
+    examples = [example for each in screened.examples.values() for example in each]
+    lost = f", and {screened.counts.total():,} entries without an image or a label ({examples[0]})" if examples else ""
+    return f"{len(screened.samples):,} samples{lost}"

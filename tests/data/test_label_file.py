@@ -142,3 +142,8 @@ def test_and_stops_where_that_column_is_evidently_no_label(heading, value):
     rows = [f"{n}.jpg,{value(n)},{['cat', 'dog'][n % 2]}\n" for n in range(12)]
     with pytest.raises(UserError, match=r"label_column(.|\n)*species: 'cat', 'dog'"):
         read(f"filename,{heading},species\n" + "".join(rows))
+
+
+def test_a_row_of_units_below_the_header_is_passed_over():
+    rows, _ = read("filename,cat,dog\n,(0/1),(0/1)\na.jpg,0,1\nb.jpg,1,0\n", columns=Columns(label=["cat", "dog"]))
+    assert rows == [("a.jpg", "dog"), ("b.jpg", "cat")]

@@ -155,6 +155,28 @@ def test_test_data_without_labels_is_left_out_aloud(cli):
     assert load_config("data.yml").test.dataset is None
 
 
+def test_rows_that_are_not_used_are_counted(cli):
+    data = table_of(
+        [f"{PETS[n % 3]},{['train', 'train', 'val', 'extra'][n % 4]}" for n in range(24)], "file,label,split"
+    )
+    (data.root / "0.png").unlink()
+    said = cli("init", "data").out
+    assert "Train: 11 samples, and 1 entries without an image" in said and "Left out 6 rows" in said
+
+
+@pytest.mark.parametrize("content", [[], ["file,text"], ["gone.png,word"]])
+def test_file_names_do_not_stand_in_for_a_broken_label_file(cli, content):
+    SETS["captchas"][0](data := Builder("data"))
+    data.write("labels.csv", content)
+    assert "labels.csv" in (message := cli("init", "data", status=2).err) and "--layout names" in message
+    assert "recognition, 18 samples" in cli("init", "data", "--layout", "names").out
+
+
+def test_one_dirty_cell_does_not_hide_one_hot_columns(cli):
+    table_of(["1,0", "0,1.0E0"] * 10 + ["n/a,0"], "file,cat,dog")
+    assert "'n/a' is neither 0 nor 1" in cli("init", "data").out
+
+
 def test_a_compressed_tar_is_refused_with_advice(cli):
     Builder("data").folders("", PETS)
     assert "Unpack it" in cli("init", shutil.make_archive("data", "gztar", "data"), status=2).err

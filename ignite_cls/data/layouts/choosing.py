@@ -37,6 +37,10 @@ def dataset_at(path: Path, hints: Hints) -> Dataset:
 def best_of(readings: Sequence[Reading], path: Path) -> Reading:
     """The one to train on. Raises unless it is sound, and has no rival."""
     chosen = _only_one(strongest(readings), path)
+    is_a_bare_guess = chosen.layout == "names" and chosen.strength < Strength.CERTAIN and not chosen.problem
+    broken = [each.problem for each in readings if each.layout == "table" and each.problem]
+    if is_a_bare_guess and broken and chosen.kind == "text":
+        raise UserError(f"{broken[0]}\nIf the labels are the images' own names, pass --layout names.")
     if chosen.problem:
         raise UserError(chosen.problem)
     hints = chosen.hints
@@ -81,7 +85,12 @@ def strongest(readings: Sequence[Reading]) -> list[Reading]:
     found = [each for each, strength in zip(readings, strengths, strict=True) if strength == top]
     if top <= Strength.POSSIBLE:
         found = [each for each in found if each.strength >= Strength.LIKELY and each.table] or found
-    return found if top > Strength.DOUBTFUL else [max(found, key=lambda each: (each.layout == "table", each.strength))]
+    return found if top > Strength.DOUBTFUL else [max(found, key=_informativeness)]
+
+
+def _informativeness(reading: Reading) -> tuple[bool, Strength, bool]:
+    """Of readings that are all doubtful, the one whose fault is worth telling."""
+    return reading.layout in ("table", "sidecars"), reading.strength, bool(reading.dataset)
 
 
 def _has_known_classes(reading: Reading) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from string import digits
 
 from ..readers.column_kinds import share_of
 from ..readers.folders import walk_images
@@ -43,6 +44,8 @@ def _fits(reading: Reading, stems: list[str]) -> bool:
     if share_of(labels, _SAYS_NOTHING.fullmatch) > 0.3 or all(map(role_in, labels)) or are_containers(labels):
         return False
     if reading.kind == "text":
-        is_numbered_series = len({label[:2] for label in labels}) == 1
+        is_numbered_series = (
+            len({label[:2] for label in labels}) == 1 or len({label.rstrip(digits) for label in labels}) <= 2
+        )
         return not is_numbered_series and (pattern != "(.+)" or share_of(labels, re.compile("[-_]").search) < 0.9)
     return pattern != "(.+)" and share_of(labels, re.compile(r"\d").search) < 0.5

@@ -14,7 +14,7 @@ from ..readers.split_names import Role, role_in, words_of
 from .catalogue import readings_at
 from .choosing import best_of, strength_of
 from .reading import Hints, Reading, Strength
-from .table_splits import parts_of
+from .table_splits import parts_of, rows_in_no_split
 
 _SCORED: tuple[Role, ...] = ("eval", "test")
 _CLASS_LIST_WORDS = {"classes", "class", "classnames", "labels", "names", "categories", "synset", "synsets"}
@@ -43,7 +43,9 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
         raise UserError(f"{path} has no training data, only {listed(each.place for each in readings)}. Name one.")
     chosen = best_of(for_training or readings, path)
     parts = parts_of(chosen)
-    found = FoundSplits(parts.pop("train", chosen))
+    found = FoundSplits(parts.get("train", chosen))
+    if count := rows_in_no_split(chosen, parts):
+        found.notes.append(f"Left out {count:,} rows whose split is not named like training, validation or test data.")
     found.class_list = _class_list_for(found.train)
     for role in _SCORED if for_training else ():
         # The whole of a place that has no training split would hold its other splits too.

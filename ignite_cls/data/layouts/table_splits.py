@@ -34,6 +34,11 @@ def parts_of(reading: Reading) -> dict[Role, Reading]:
     return {role: replace(reading, dataset=reading.dataset | own, role=role) for role, own in keys.items()}
 
 
+def rows_in_no_split(whole: Reading, parts: dict[Role, Reading]) -> int:
+    """Such as those whose split is ``extra``, or misspelt."""
+    return len(whole.samples) - sum(len(part.samples) for part in parts.values()) if parts else 0
+
+
 def _columns_of(reading: Reading, kind: str) -> list[int]:
     table = reading.table
     taken = (reading.dataset.get("label_column"), reading.dataset.get("image_column"))

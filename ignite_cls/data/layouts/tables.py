@@ -36,7 +36,9 @@ def readings(place: Path, hints: Hints) -> Iterator[Reading]:
     elif is_plain_folder(place):
         set_apart = [f for f in subfolders(place) if _FOLDER_WORDS & set(words_of(f.name))]
         found = [each for folder in (place, *set_apart) for each in _readings_in(folder, place, hints)]
-        yield from found or _one_in_each_folder(place, hints)
+        yield from found
+        if not any(each.dataset for each in found):
+            yield from _one_in_each_folder(place, hints)
 
 
 def _holds_pictures(file: Path) -> bool:
@@ -65,8 +67,13 @@ def _readings_in(folder: Path, top: Path, hints: Hints) -> Iterator[Reading]:
     ]
     for file in files[:_MOST_FILES]:
         try:
-            if not _holds_pictures(file) and "data_dir" in (reading := _reading(file, top, hints)).dataset:
+            if _holds_pictures(file):
+                continue
+            reading = _reading(file, top, hints)
+            if "data_dir" in reading.dataset:
                 yield reading
+            elif _is_named_for_labels(file):
+                yield replace(reading, dataset={}, strength=Strength.DOUBTFUL)
         except UserError as error:
             # Any file may lie there, but one that names images, or is named for labels, was meant as labels.
             names_images = re.search(rb"(?i)\.(jpe?g|png)\W", read_start(file, 4096))

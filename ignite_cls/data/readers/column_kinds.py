@@ -44,7 +44,7 @@ _MEASURE_WORDS = {
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*")
 _PATH = re.compile(r"[a-z][a-z0-9]+://\S+|[^\s]*[/\\][^\s/\\]+\.[A-Za-z]\w{1,3}|\S+\.(xml|json|txt|npy|mat|dcm)")
-_YES, _NO = ("1", "1.0", "true", "yes"), ("0", "0.0", "false", "no", "")
+_YES, _NO = ("1", "true", "yes"), ("0", "false", "no", "")
 
 
 def share_of(values: Sequence[str], test: Callable[[str], object]) -> float:
@@ -64,11 +64,11 @@ def is_fraction(value: str) -> bool:
 
 
 def is_yes(value: str) -> bool:
-    return value.strip().lower() in _YES
+    return value.strip().lower() in _YES or (is_number(value.strip()) and float(value) == 1)
 
 
 def is_no(value: str) -> bool:
-    return value.strip().lower() in _NO
+    return value.strip().lower() in _NO or (is_number(value.strip()) and float(value) == 0)
 
 
 def are_split_names(values: Sequence[str]) -> bool:
@@ -117,10 +117,14 @@ def _counts_up(values: Sequence[str]) -> bool:
 
 
 def flag_columns(table: Table, positions: Sequence[int]) -> list[int]:
-    """Those of the columns that have a heading, and only yes and no in them. There are none or several."""
+    """Those of the columns that have a heading, and little but yes and no in them. There are none or several."""
     named = [k for k in positions if k < len(table.headings) and kind_of(table, k) not in ("split", "fold")]
-    flags = [k for k in named if any(values := table.values(k)) and all(is_yes(v) or is_no(v) for v in values)]
+    flags = [k for k in named if any(table.values(k)) and share_of(table.values(k), _is_flag) > 0.9]
     return flags if len(flags) > 1 else []
+
+
+def _is_flag(value: str) -> bool:
+    return is_yes(value) or is_no(value)
 
 
 def share_with_one_flag(table: Table, flags: Sequence[int]) -> float:

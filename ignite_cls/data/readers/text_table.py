@@ -56,7 +56,9 @@ class TextTable(Table):
         widths = Counter(len(row) for row in self.head)
         self._usual_width = widths.most_common(1)[0][0] if widths else 2
         self.is_rectangular = len(widths.keys() - {1}) == 1
-        self.headings = self._headings(lines[first - 1][1] if first else None)
+        above = [line for _, line in reversed(lines[:first])]  # a row of units may stand below the header
+        headers = [line for line in above if _has_known_heading(fields := self._fields(line)) and len(fields) in widths]
+        self.headings = self._headings(next(iter(headers or above), None))
         self._is_escaped = is_our_header(self.headings)
 
     @property
