@@ -98,7 +98,9 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
 
 def add_layout(parser: argparse.ArgumentParser) -> None:
     """How DATA is to be read, where that cannot be worked out."""
-    parser.add_argument("--layout", metavar="NAME", help="folders, table, sidecars, names, shards, parquet or lmdb")
+    parser.add_argument(
+        "--layout", metavar="NAME", help="folders, subfolders, table, sidecars, names, shards, parquet or lmdb"
+    )
     parser.add_argument("--label-column", metavar="COLUMN", help="a heading or number; a,b,c for 0/1 columns")
     parser.add_argument("--image-column", metavar="COLUMN", help="the heading or number of the images' column")
     parser.add_argument("--label-pattern", metavar="REGEX", help=r"the label in a file's name, such as '(.+)_\d+'")

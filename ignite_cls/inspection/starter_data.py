@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..config.yaml_text import dump_yaml
-from ..data.holding_out import in_named_fold, in_share_of_groups
+from ..data.holding_out import has_groups, in_named_fold, in_share_of_groups
 from ..data.layouts.label_choice import as_column
 from ..data.layouts.reading import Reading
 from ..data.layouts.splits import FoundSplits
@@ -67,17 +67,16 @@ class StarterData:
             count = in_named_fold(self._readings["Train"].samples, None, first).sum()
             self._held_out = f"{count:,} of those, fold {first} of column {column}"
             return
-        if (groups := train.dataset.get("group_column")) is not None:
+        if has_groups(train.samples):
+            groups = f"value of column {train.dataset['group_column']}" if train.table else "outer folder"
             try:
                 count = in_share_of_groups(train.samples, _HELD_OUT_SHARE, is_stratified).sum()
             except ValueError:
                 count = 0
             if not count:
-                raise UserError(
-                    f"No group of column {groups} can be held out: each class needs two. Add data, or pass "
-                    "--group-column with a finer column, such as that of the images."
-                )
-            self._held_out = f"{count:,} of those, with each value of column {groups} on one side"
+                way_out = "pass --group-column with the images' column" if train.table else "name one of them"
+                raise UserError(f"No {groups} can be held out: each class needs two. Add data, or {way_out}.")
+            self._held_out = f"{count:,} of those, with each {groups} on one side"
         else:
             count = len(train.samples.split(_HELD_OUT_SHARE, is_stratified)[1])
             self._held_out = f"{count:,} of those" if count else "none, as no class has two images"

@@ -17,7 +17,7 @@ from ignite_cls.data.samples import Part, Samples
 from ignite_cls.data.sources.base import Source
 from ignite_cls.experiment.build import build_experiment
 from tests.support.configs import merged
-from tests.support.published_sets import PETS, Builder
+from tests.support.published_sets import PETS, SETS, Builder
 
 
 class Listed(Source):
@@ -93,6 +93,13 @@ def test_a_split_keeps_each_patient_on_one_side_whatever_the_seed(patients):
     training, held_out = groups_of(patients)
     assert (len(training), len(held_out)) == (9, 3) and not training & held_out
     assert groups_of(patients, "Global.seed=7") == [training, held_out]
+
+
+def test_outer_folders_are_groups(cli):
+    SETS["class_folders_by_patient"][0](Builder("data"))
+    cli("init", "data")
+    training, held_out = groups_of("data.yml")
+    assert sorted([*training, *held_out]) == [f"patient{n}" for n in range(4)] and len(held_out) == 1
 
 
 def test_a_fold_column_is_followed_and_init_proposes_it(cli, patients):

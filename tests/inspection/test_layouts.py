@@ -29,12 +29,12 @@ def what_is_read(config):
 
 @pytest.mark.parametrize("name", SETS)
 def test_a_published_set_trains_on_the_right_labels(cli, name):
-    build, refusal, options, within = SETS[name]
+    build, refusal, options = SETS[name]
     build(data := Builder("data set"))
     if refusal:
         message = cli("init", data.root, status=2).err
-        assert refusal in message and all(word in message for word in (*options[:1], within))
-    cli("init", data.root / within, "--out", "c.yml", *options)
+        assert refusal in message and options[0] in message
+    cli("init", data.root, "--out", "c.yml", *options)
     assert what_is_read("c.yml") == {picture: truth for picture, truth in data.truth.items() if truth[1]}
     assert "seem misread" not in cli("train", "c.yml", "-o", "Global.epoch_num=1").text
 

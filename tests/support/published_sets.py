@@ -64,11 +64,11 @@ def write_parquet(path, pictures, labels, names=None, **options):
     pyarrow.parquet.write_table(table, path, **options)
 
 
-def published(refusal=None, then=(), within=""):
-    """``refusal`` is what init first says; ``then`` and ``within`` are the options and the place that it advises."""
+def published(refusal=None, then=()):
+    """``refusal`` is what init first says, and ``then`` the options that it advises."""
 
     def register(build):
-        SETS[build.__name__] = (build, refusal, then, within)
+        SETS[build.__name__] = (build, refusal, then)
 
     return register
 
@@ -212,10 +212,16 @@ def oxford_pets(b):
     b.write("annotations/test.txt", rows["test"])
 
 
-@published("--layout folders", within="photo")
+@published("--layout subfolders", ["--layout", "subfolders"])
 def pacs(b):
     b.folders("photo/", ["dog", "house"])
-    b.folders("sketch/", ["dog", "house"], None)
+    b.folders("sketch/", ["dog", "house"])
+
+
+@published()
+def class_folders_by_patient(b):
+    for patient in range(4):
+        b.folders(f"patient{patient}/", ["benign", "malignant"], count=3)
 
 
 @published()

@@ -10,7 +10,7 @@ from ..filesystem import exists, is_folder
 from ..label_signs import named_like_splits
 from ..readers.folders import files_in, listing
 from ..readers.split_names import Role, role_in
-from . import class_folders, databases, file_names, parquet, shards, sidecars, tables
+from . import class_folders, databases, file_names, grouped_folders, parquet, shards, sidecars, tables
 from .places import holds_data, inner_places, is_derived, is_plain_folder, loose_images
 from .reading import Hints, Layout, Reading
 
@@ -21,9 +21,10 @@ LAYOUTS: dict[str, Layout] = {
     "table": tables.readings,
     "sidecars": sidecars.readings,
     "folders": class_folders.readings,
+    "subfolders": grouped_folders.readings,
     "names": file_names.readings,
 }
-_OF_ALL_IMAGES_BELOW = ("sidecars", "names")
+_OF_ALL_IMAGES_BELOW = ("sidecars", "subfolders", "names")
 _WITH_COLUMNS = ("shards", "parquet", "table")
 _MOST_DEPTH = 6
 _COMPRESSED = (".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar", ".zst")
@@ -64,7 +65,7 @@ def _readings(place: Path, hints: Hints, layouts: list[str], depth: int) -> list
     is_wrapper = len(inner) == 1 and len(loose_images(place)) < 5
     has_training_folder = "train" in roles.values()
     skipped = [*(_OF_ALL_IMAGES_BELOW if roles else ()), *(["folders"] if has_training_folder else ())]
-    skipped += ["names"] if is_wrapper else []
+    skipped += ["subfolders", "names"] if is_wrapper else []
     readings = [each for name in layouts if name not in skipped for each in _ask(name, place, hints)]
     for folder in roles or (inner if is_wrapper else ()):
         for each in _readings(folder, hints, layouts, depth - 1):

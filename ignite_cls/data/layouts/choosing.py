@@ -21,7 +21,10 @@ _SAMPLES_COMPARED = 2000
 def dataset_at(path: Path, hints: Hints) -> Dataset:
     """The config section for one set of samples, to be scored or packed. Any number of classes will do."""
     readings = readings_at(path, hints)
+    if len(readings) > 1 and all(each.layout == "lmdb" for each in readings):
+        return readings[0].dataset | {"data_dir": str(path)}  # it takes every database below
     usable = [each for each in readings if each.dataset] or readings
+    usable = [each for each in usable if each.layout != "subfolders" or hints.classes] or usable
     if len(usable) > 1:
         usable = strongest([each for each in usable if hints.classes and _has_known_classes(each)] or usable)
     parts = {each.role: each for each in usable}
@@ -74,7 +77,7 @@ def strength_of(reading: Reading) -> Strength:
     except UserError as error:
         reading.problem = str(error)
         return reading.strength
-    if reading.layout == "folders" and are_shaped_like_text(reading.sizes):
+    if reading.layout in ("folders", "subfolders") and are_shaped_like_text(reading.sizes):
         return min(reading.strength, Strength.POSSIBLE)  # lines of text are often filed by book or writer
     is_transcribed = reading.kind == "text" and reading.layout in ("table", "sidecars")
     return Strength.CERTAIN if is_transcribed and reading.strength >= Strength.LIKELY else reading.strength
@@ -111,7 +114,7 @@ def _only_one(rivals: list[Reading], path: Path) -> Reading:
         raise UserError(f"{path} holds several {kind}: {_named(path, [chosen, *others])}. Name one.")
     ways = "".join(
         f"\n  --layout {each.layout}: {each.evidence}"
-        + ("" if each.problem else f" ({listed(map(repr, dict.fromkeys(each.labels[:5000])), 3)})")
+        + ("" if each.problem else f" ({listed(map(repr, dict.fromkeys(each.labels)), 3)})")
         for each in [chosen, *others]
     )
     raise UserError(f"{path} can be read in several ways, which give different labels. Pass one of these:{ways}")

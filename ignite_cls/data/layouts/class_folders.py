@@ -42,9 +42,4 @@ def readings(place: Path, hints: Hints) -> Iterator[Reading]:
             f"The folders in {place} are not named like classes: {listed(names)}. Add a file with an image name and "
             "a label on each line, or, if they are classes, pass --layout folders."
         )
-    elif hints.layout is None and len(names) > 1 and len(shared) > 1 and not are_containers(shared):
-        found.problem = (
-            f"The classes may be the folders in {place} ({listed(names, 3)}), or those in each of them "
-            f"({listed(shared, 3)}). For the first, pass --layout folders; for the second, name {place / names[0]}."
-        )
     yield found

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import digits
 
+from ..label_signs import are_shaped_like_text
 from ..readers.column_kinds import share_of
 from ..readers.folders import walk_images
 from ..readers.split_names import role_in
@@ -28,7 +29,7 @@ def readings(place: Path, hints: Hints) -> Iterator[Reading]:
         dataset = {"name": "FileNameDataSet", "data_dir": str(place), "label_pattern": pattern}
         reading = Reading(place, dataset, f"the names of the images in {place}", Strength.POSSIBLE, hints)
         if hints.label_pattern or _fits(reading, stems):
-            if pattern == _BETWEEN_NUMBERS and reading.kind == "text":
+            if pattern == _BETWEEN_NUMBERS and reading.kind == "text" and are_shaped_like_text(reading.sizes):
                 reading.strength = Strength.CERTAIN
             yield reading
             return

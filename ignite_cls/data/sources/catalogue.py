@@ -22,6 +22,7 @@ RATIO_OPTIONS = ("base_shape", "base_h", "padding", "padding_rand", "padding_dou
 
 _SOURCES: dict[str, Any] = {
     "ImageFolder": files.ImageFolder,
+    "GroupedImageFolder": files.GroupedImageFolder,
     "SimpleDataSet": label_files.simple_dataset,
     "SidecarDataSet": sidecars.SidecarDataSet,
     "FileNameDataSet": files.FileNameDataSet,

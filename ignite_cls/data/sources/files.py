@@ -119,6 +119,26 @@ class ImageFolder(ImageFiles):
             logger.warning("These folders hold no images, so they are not classes: %s", listed(empty))
 
 
+class GroupedImageFolder(ImageFiles):
+    """A folder for each patient, site or domain, with class folders in each. A split keeps each on one side."""
+
+    numbers_are_indices = False
+    has_groups = True
+
+    def __init__(self, data_dir: str) -> None:
+        root = existing_folder(data_dir)
+        super().__init__(root)
+        for path in walk_images(root):
+            folders = Path(path).relative_to(root).parent.parts
+            if len(folders) > 1:
+                self._add(path, class_name(folders[1]))
+            else:
+                self.malformed.append((one_line(path), "it is in no class folder"))
+
+    def group(self, row: int) -> str:
+        return self.key(row).partition("/")[0]
+
+
 class FileNameDataSet(ImageFiles):
     """The images at or below a folder, each with its label in its name.
 
