@@ -25,6 +25,7 @@ _LABELS_INSPECTED = 5000
 _LOWEST_PHOTO = 150
 _URL = re.compile(r"[a-z]://\S")
 _JSON = re.compile(r"""\[\s*(["'{\[]|-?[\d.]+\s*,).*\]|\{\s*["'].*\}""")
+_NO_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?)|NaN|nan|NULL|null|<NA>")
 _NUMBER_ROW = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?[ ,]+){3,}\S.*")
 
 
@@ -107,6 +108,11 @@ def _signs_in_classes(counts: Counter[str]) -> Iterator[str]:
         yield f"there is only one class, {_examples(names)}"
     elif len(names) >= 0.75 * counts.total() and counts.total() >= 8:
         yield f"there are {len(names):,} classes for {counts.total():,} samples, such as {_examples(names)}"
+    spellings = Counter(name.casefold() for name in names)
+    if twins := [name for name in names if len(name) > 2 and spellings[name.casefold()] > 1]:
+        yield f"classes differ only by case: {listed(sorted(twins, key=str.casefold))}"
+    if gaps := [name for name in names if _NO_VALUE.fullmatch(name)]:
+        yield f"a spreadsheet's mark for no value is a class: {listed(gaps)}"
     if like_splits := named_like_splits(names):
         yield f"classes are named like splits: {listed(like_splits)}"
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ..config.schema import Global
 from ..config.yaml_text import dump_yaml
 from ..data.holding_out import has_groups, in_named_fold, in_share_of_groups
 from ..data.layouts.label_choice import as_column
@@ -106,7 +107,7 @@ class StarterData:
         lines = [f"Task: {task}.", f"Labels: {train.evidence} (--layout {train.layout})."]
         lines += [f"Class names: {self._found.class_list}."] if self._found.class_list else []
         if train.kind == "classes":
-            counts = Counter(label.strip() for label in train.labels).most_common()
+            counts = Counter(filter(None, map(str.strip, train.labels))).most_common()
             lines.append(f"Classes: {listed((f'{name} {count:,}' for name, count in counts), 10)}.")
         for title, reading in self._readings.items():
             lines.append(f"{title}: {_count_of(reading)}" + ("." if title == "Train" else f", by {reading.evidence}."))
@@ -122,4 +123,6 @@ def _count_of(reading: Reading) -> str:
     screened = screen(reading.samples, LabelCheck(), is_training=True)
     examples = [example for each in screened.examples.values() for example in each]
     lost = f", and {screened.counts.total():,} entries without an image or a label ({examples[0]})" if examples else ""
+    if screened.counts.total() > Global.max_lost_share * screened.read:
+        lost += ". That is too many to train: mend them, or raise Global.max_lost_share"
     return f"{len(screened.samples):,} samples{lost}"

@@ -61,6 +61,8 @@ MISREADINGS = {
     "only one class": ["cat"] * 20,
     "20 classes for 20 samples": [f"a photo of thing number {n}" for n in range(20)],
     "named like splits": ["train", "val"] * 10,
+    "only by case": ["cat", "Cat", "dog"] * 6,
+    "mark for no value": ["cat", "#N/A", "dog"] * 6,
     "measurements": [f"{n % 12}.{n % 12}5" for n in range(36)],
     "paths": [f"masks/{n % 2}.xml" for n in range(20)],
     "several tags, such as 'clear": TAGS * 4,
@@ -209,3 +211,18 @@ def test_eval_takes_one_class_folder_and_refuses_several_splits(cli, classifier,
     shutil.copytree(first, Path("only", first.name))
     assert cli("eval", "run", "only", "--json").json["num_samples"] == len(list(first.iterdir()))
     assert "Name one" in cli("eval", "run", pictures, status=2).err
+
+
+def test_eval_scores_the_split_that_is_asked_for_and_warns_if_it_takes_all(cli):
+    SETS["waterbirds"][0](Builder("data"))
+    cli("init", "data")
+    cli("train", "data.yml", "-o", "Global.epoch_num=1")
+    assert cli("eval", "output/data", "data", "--split", "test", "--json").json["num_samples"] == 6
+    everything = cli("eval", "output/data", "data", "--json")
+    assert everything.json["num_samples"] == 30 and "even those for training" in everything.err
+
+
+def test_a_split_column_that_is_not_understood_and_unlabelled_images_are_mentioned(cli):
+    table_of([f"{PETS[n % 3]},{'AB'[n % 2]}" for n in range(18)], "file,label,split").image("stray.png", None)
+    said = cli("init", "data").out
+    assert "Did not split by column split: 'A', 'B'" in said and "stray.png" in said

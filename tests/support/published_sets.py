@@ -431,3 +431,74 @@ def a_label_file_for_each_book(b):
 def utk_face(b):
     for n in range(18):
         b.image(f"UTKFace/{20 + n}_{n % 2}_{n % 4}_2017{n:08}.jpg.chip.jpg", n % 2)
+
+
+@published()
+def cassava(b):
+    for n in range(18):
+        b.image(f"train_images/{n}.jpg", n % 3)
+    b.write("train.csv", ["image_id,label", *(f"{n}.jpg,{n % 3}" for n in range(18))])
+    b.write("label_num_to_disease_map.json", [json.dumps(dict(enumerate(PETS)))])
+
+
+@published()
+def numbered_images_beside_a_numbered_class_list(b):
+    for n in range(18):
+        b.image(f"{PETS[n % 3]}/{n}.jpg", PETS[n % 3])
+    b.write("labels.txt", [f"{n} {name}" for n, name in enumerate(PETS)])
+
+
+@published()
+def waterbirds(b):
+    splits = [[0, 0, 0, 1, 2][n % 5] for n in range(30)]
+    for n, split in enumerate(splits):
+        b.image(f"images/{n}.jpg", n % 2, ["train", "eval", "test"][split])
+    b.write("metadata.csv", ["img_filename,y,split", *(f"images/{n}.jpg,{n % 2},{x}" for n, x in enumerate(splits))])
+
+
+@published()
+def malaria_with_its_copy(b):
+    b.folders("", ["Parasitized", "Uninfected"])
+    b.folders("cell_images/", ["Parasitized", "Uninfected"], None)
+
+
+@published()
+def breast_ultrasound(b):
+    for n in range(18):
+        name = ["benign", "malignant"][n % 2]
+        b.image(f"{name}/{name} ({n}).png", name)
+        b.image(f"{name}/{name} ({n})_mask.png", None, None)
+
+
+@published()
+def a_shop_that_sells_masks(b):
+    b.folders("", ["gloves", "gowns", "masks"])
+
+
+@published("--layout subfolders", ["--layout", "subfolders"])
+def lung_and_colon(b):
+    b.folders("colon_image_sets/", ["colon_aca", "colon_n"])
+    b.folders("lung_image_sets/", ["lung_aca", "lung_n"])
+
+
+@published("several columns may be the labels", ["--label-column", "3"])
+def covidx(b):
+    labels = ["positive", "negative"] * 9
+    for n, label in enumerate(labels):
+        b.image(f"train/x{n}.png", label)
+    b.write("train.txt", [f"{n} x{n}.png {label} {'cohen' if n % 3 else 'rsna'}" for n, label in enumerate(labels)])
+
+
+@published()
+def fiftyone(b):
+    for n in range(18):
+        b.image(f"data/{n:06}.jpg", PETS[n % 3])
+    b.write("labels.json", [json.dumps({"classes": PETS, "labels": {f"{n:06}": n % 3 for n in range(18)}})])
+
+
+@published()
+def ids_and_words_between_bars(b):
+    lines = ["|".join(b.word() for _ in range(2 + n % 3)) for n in range(18)]
+    for n, line in enumerate(lines):
+        b.image(f"lines/270-{n:02}.png", line, size=WORD)
+    b.write("transcription.txt", [f"270-{n:02} {line}" for n, line in enumerate(lines)])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,17 +12,24 @@ from ...errors import UserError, listed
 from ..label_signs import are_shaped_like_text
 from ..readers.class_list import class_name
 from ..readers.column_kinds import share_of
-from ..readers.split_names import words_of
+from ..readers.split_names import Role, words_of
 from .catalogue import readings_at
 from .label_choice import are_equivalent
 from .reading import Dataset, Hints, Reading, Strength
+from .table_splits import parts_of, split_columns
+
+logger = logging.getLogger(__name__)
 
 _SAMPLES_COMPARED = 2000
 
 
-def dataset_at(path: Path, hints: Hints) -> Dataset:
-    """The config section for one set of samples, to be scored or packed. Any number of classes will do."""
+def dataset_at(path: Path, hints: Hints, role: Role | None = None) -> Dataset:
+    """The config section for one set of samples, to be scored or packed. Any number of classes will do.
+
+    Where the place has several splits, ``role`` chooses one.
+    """
     readings = readings_at(path, hints)
+    readings = [each for each in readings if role and each.role == role] or readings
     if len(readings) > 1 and all(each.layout == "lmdb" for each in readings):
         return readings[0].dataset | {"data_dir": str(path)}  # it takes every database below
     usable = [each for each in readings if each.dataset] or readings
@@ -34,7 +43,12 @@ def dataset_at(path: Path, hints: Hints) -> Dataset:
     # Without a label_column, a label file is read by position, and says which column it takes.
     if chosen.problem and not (chosen.dataset and chosen.layout in ("table", "folders")):
         raise UserError(chosen.problem)
-    return chosen.dataset
+    splits = parts_of(chosen) if split_columns(chosen) else {}
+    if role and splits and role not in splits:
+        raise UserError(f"{chosen.place} has no {role} rows, only {listed(splits)}.")
+    if splits and not role:
+        logger.warning("%s has several splits, and all its rows are used, even those for training.", chosen.place)
+    return splits[role].dataset if role and splits else chosen.dataset
 
 
 def best_of(readings: Sequence[Reading], path: Path) -> Reading:
@@ -109,9 +123,12 @@ def _only_one(rivals: list[Reading], path: Path) -> Reading:
     others = [each for each in rivals if each is not chosen and not _agree(chosen, each)]
     if not others:
         return chosen
-    if all(each.layout == chosen.layout for each in others):
-        kind = "label files" if chosen.layout == "table" else "data sets"
-        raise UserError(f"{path} holds several {kind}: {_named(path, [chosen, *others])}. Name one.")
+    layout, count = Counter(each.layout for each in [chosen, *others]).most_common(1)[0]
+    if count > 1:
+        alike = _named(path, (each for each in [chosen, *others] if each.layout == layout))
+        raise UserError(
+            f"{path} holds several {'label files' if layout == 'table' else 'data sets'}: {alike}. Name one."
+        )
     ways = "".join(
         f"\n  --layout {each.layout}: {each.evidence}"
         + ("" if each.problem else f" ({listed(map(repr, dict.fromkeys(each.labels)), 3)})")

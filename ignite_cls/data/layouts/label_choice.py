@@ -94,6 +94,8 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
     if not all(are_equivalent(table.values(pool[0]), table.values(k)) and _repeats(table, k) for k in pool[1:]):
         raise _Undecided("several columns may be the labels", pool)
     position = min(pool, key=lambda k: share_of(table.values(k), is_number))  # names say more than their numbers
+    if position not in named + known and len(others) > 1 and share_of(table.values(position), str.strip) < 0.9:
+        raise _Undecided("no column has a label in nearly every row", others)
     key = column_key(heading_of(table, position))
     suggests: LabelKind | None = "text" if key in TEXT_HEADINGS else "classes" if key in CLASS_HEADINGS else None
     reason = "by its heading" if position in named else "the only one whose values look like labels"

@@ -15,7 +15,7 @@ from ..readers.column_kinds import GROUP_WORDS
 from ..readers.folders import files_in, is_image_name, subfolders, walk_files
 from ..readers.split_names import Role, role_in, words_of
 
-DERIVED_WORDS = {"mask", "masks", "thumbs", "thumbnails", "segmentations", "trimaps", "annotations"}
+DERIVED_WORDS = {"mask", "masks", "thumbs", "thumbnails", "segmentations", "trimaps", "annotations", "ground_truth"}
 """Of folders whose pictures were made from the samples, and are none themselves."""
 _CONTAINER_WORDS = {
     *("images", "image", "imgs", "img", "pictures", "photos", "jpegimages", "data", "dataset", "files", "raw", "all"),

@@ -13,9 +13,11 @@ from ..readers.folders import files_in
 from ..readers.split_names import Role, role_in, words_of
 from .catalogue import readings_at
 from .choosing import best_of, strength_of
+from .places import loose_images
 from .reading import Hints, Reading, Strength
-from .table_splits import parts_of, rows_in_no_split
+from .table_splits import parts_of, rows_in_no_split, split_columns
 
+_MOST_IMAGES_COMPARED = 200_000
 _SCORED: tuple[Role, ...] = ("eval", "test")
 _CLASS_LIST_WORDS = {"classes", "class", "classnames", "labels", "names", "categories", "synset", "synsets"}
 
@@ -46,6 +48,8 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
     found = FoundSplits(parts.get("train", chosen))
     if count := rows_in_no_split(chosen, parts):
         found.notes.append(f"Left out {count:,} rows whose split is not named like training, validation or test data.")
+    if not parts and chosen.role is None and (columns := split_columns(chosen)):
+        found.notes.append(f"Did not split by column {columns[0]}. To do so, give each dataset its 'where'.")
     found.class_list = _class_list_for(found.train)
     for role in _SCORED if for_training else ():
         # The whole of a place that has no training split would hold its other splits too.
@@ -57,7 +61,21 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
         for each in for_training
         if each is not chosen and each.layout in ("table", "sidecars") and each.dataset
     ]
+    found.notes += _unnamed_images(found)
     return found
+
+
+def _unnamed_images(found: FoundSplits) -> list[str]:
+    """A note on the images that lie among those of a training table, and that no table names."""
+    if found.train.layout != "table" or len(found.train.samples) > _MOST_IMAGES_COMPARED:
+        return []
+    own, *others = (
+        {source.name(row) for source, row in each.samples} for each in (found.train, *found.others.values())
+    )
+    folders = {Path(name).parent for name in own}
+    present = {file for folder in folders if is_folder(folder) for file in loose_images(folder)}
+    unnamed = sorted(present - set(map(Path, own.union(*others))))
+    return [f"{len(unnamed):,} images beside the training ones have no label, such as {unnamed[0]}."] if unnamed else []
 
 
 def _siblings(path: Path) -> list[Path]:

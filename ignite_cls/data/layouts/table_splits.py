@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -34,6 +34,11 @@ def parts_of(reading: Reading) -> dict[Role, Reading]:
     return {role: replace(reading, dataset=reading.dataset | own, role=role) for role, own in keys.items()}
 
 
+def split_columns(reading: Reading) -> list[str]:
+    """Each with its first values."""
+    return [reading.table.preview(position) for position in _columns_of(reading, "split") if reading.table]
+
+
 def rows_in_no_split(whole: Reading, parts: dict[Role, Reading]) -> int:
     """Such as those whose split is ``extra``, or misspelt."""
     return len(whole.samples) - sum(len(part.samples) for part in parts.values()) if parts else 0
@@ -50,8 +55,11 @@ def _columns_of(reading: Reading, kind: str) -> list[int]:
 def _values_by_role(table: Table, position: int) -> dict[Role, list[str]]:
     flag_roles: Any = SPLIT_FLAGS.get(column_key(heading_of(table, position)))
     rows = (row for _, row in table.rows() if not isinstance(row, MalformedRow) and position < len(row))
+    counts = Counter(row[position].strip() for row in rows if row[position].strip())
+    if counts.keys() == {"0", "1", "2"} and 2 * counts["0"] >= counts.total():  # as CelebA numbers them
+        return {"train": ["0"], "eval": ["1"], "test": ["2"]}
     found: defaultdict[Role, list[str]] = defaultdict(list)
-    for value in sorted({row[position].strip() for row in rows} - {""}):
+    for value in sorted(counts):
         if role := (flag_roles[not is_yes(value)] if flag_roles else role_of(value)):
             found[role].append(value)
     return found

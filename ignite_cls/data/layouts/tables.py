@@ -7,16 +7,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from ...errors import UserError
 from ...support.console import without_notices
 from ..filesystem import is_folder, read_start
-from ..readers.folders import files_in, is_image_name, subfolders
+from ..readers.folders import files_in, is_image_name, subfolders, walk_images
 from ..readers.image_finder import SearchingFinder
 from ..readers.label_file import LABEL_SUFFIXES, WORKBOOKS, open_table
 from ..readers.split_names import role_in, words_of
 from ..readers.table import MalformedRow, Table
+from ..readers.text_table import TextTable
 from .image_root import ImageRoot, image_root
 from .label_choice import as_column, reading_of_table
 from .places import holds_images, is_plain_folder
@@ -70,6 +72,8 @@ def _readings_in(folder: Path, top: Path, hints: Hints) -> Iterator[Reading]:
             if _holds_pictures(file):
                 continue
             reading = _reading(file, top, hints)
+            if reading.table and _is_class_list(reading.table, file, top):
+                continue
             if "data_dir" in reading.dataset:
                 yield reading
             elif _is_named_for_labels(file):
@@ -83,6 +87,15 @@ def _readings_in(folder: Path, top: Path, hints: Hints) -> Iterator[Reading]:
                 yield Reading(file, {}, f"the file {file}", strength, hints, role_in(file.stem), problem=str(error))
 
 
+def _is_class_list(table: Table, file: Path, top: Path) -> bool:
+    """Its numbers find numbered images by chance, but there are far more of those."""
+    numbers = [value.strip() for value in table.values(0)]
+    if role_in(file.stem) or not all(number.isdecimal() and len(number) < 5 for number in numbers):
+        return False
+    are_names = len(set(table.values(1))) == len(numbers) >= max(map(int, numbers), default=0)
+    return are_names and next(islice(walk_images(top), 2 * len(numbers), None), None) is not None
+
+
 def _reading(file: Path, top: Path, hints: Hints, is_named: bool = False) -> Reading:
     """It lacks a ``data_dir`` if none of its images is found."""
     with without_notices():
@@ -91,7 +104,13 @@ def _reading(file: Path, top: Path, hints: Hints, is_named: bool = False) -> Rea
     strength = Strength.POSSIBLE if is_metadata else Strength.LIKELY
     dataset = {"name": "SimpleDataSet", "label_file_list": [str(file)]}
     start = Reading(file, dataset, f"the file {file}", strength, hints, role_in(file.stem))
-    root = image_root(table, file, top, as_column(hints.image_column, table) if hints.image_column else None)
+    column = as_column(hints.image_column, table) if hints.image_column else None
+    root = image_root(table, file, top, column)
+    if root is None and isinstance(table, TextTable) and table.separator == " ":
+        with without_notices():
+            plain = open_table(file, encoding=hints.encoding, names_have_spaces=False)
+        if (found := image_root(plain, file, top, column)) and found.position:
+            table, root = plain, found
     if root is None:
         shown = "".join(f"\n  {table.preview(position)}" for position in range(min(table.width, 8)))
         advice = "Put them in or beside its folder, or name their column with --image-column."

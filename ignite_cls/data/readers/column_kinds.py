@@ -24,6 +24,7 @@ _LABEL_HEADINGS = (
 )
 _SPLIT_HEADINGS = ("split", "set", "subset", "usage", "partition", "dataset", "datasplit", "phase")
 SPLIT_FLAGS = {"isvalid": ("eval", "train"), "isval": ("eval", "train"), "istest": ("test", "train")}
+SPLIT_FLAGS["test"] = SPLIT_FLAGS["istest"]
 SPLIT_FLAGS |= dict.fromkeys(("istrain", "istraining", "istrainingimage", "istrainingimg"), ("train", "test"))
 """Headings of yes-or-no columns, with the roles of yes and of no."""
 GROUP_WORDS = (
@@ -89,7 +90,11 @@ def kind_of(table: Table, position: int) -> Kind:
     are_numbers = share_of(values, is_number) > 0.95
     if values and (key in _LABEL_HEADINGS or heading == "txt") and not (key == "y" and len(distinct) > 20):
         return "label"
-    if are_split_names(values) or key in SPLIT_FLAGS or (key in _SPLIT_HEADINGS and 0 < len(distinct) <= 4):
+    if (
+        are_split_names(values)
+        or (key in SPLIT_FLAGS and all(map(_is_flag, distinct)))
+        or (key in _SPLIT_HEADINGS and 0 < len(distinct) <= 4)
+    ):
         return "split"
     if words & {"fold", "kfold", "cv"} and 1 < len(distinct) <= 50:
         return "fold"

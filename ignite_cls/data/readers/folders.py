@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ...errors import UserError
@@ -35,10 +36,16 @@ def walk_files(folder: Path, ancestors: frozenset[str] = frozenset(), skipped: C
     real = os.path.realpath(folder)
     if real not in ancestors:
         for entry in listing(folder):
-            if not entry.is_folder:
-                yield entry.path
-            elif entry.name not in skipped:
+            if skipped and is_among(entry.name, skipped):
+                continue
+            if entry.is_folder:
                 yield from walk_files(Path(entry.path), ancestors | {real}, skipped)
+            else:
+                yield entry.path
+
+
+def is_among(name: str, patterns: Collection[str]) -> bool:
+    return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns if "*" in pattern)
 
 
 def walk_images(folder: Path) -> Iterator[str]:

@@ -15,11 +15,25 @@ from .record_tables import RecordTable, cvat_records, json_lines, json_records, 
 from .table import Table
 from .text_table import TextTable, without_comments
 
-LABEL_SUFFIXES = (".txt", ".tsv", ".csv", ".jsonl", ".ndjson", ".json", ".lst", ".list", ".xml", ".parquet")
+LABEL_SUFFIXES = (
+    ".txt",
+    ".tsv",
+    ".csv",
+    ".jsonl",
+    ".ndjson",
+    ".manifest",
+    ".json",
+    ".lst",
+    ".list",
+    ".xml",
+    ".parquet",
+)
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".mat")
 
 
-def open_table(path: Path, delimiter: str | None = None, encoding: str | None = None) -> Table:
+def open_table(
+    path: Path, delimiter: str | None = None, encoding: str | None = None, names_have_spaces: bool = True
+) -> Table:
     title, suffix = str(path), path.suffix.lower()
     if not exists(path):
         raise UserError(missing_path(path, "The label file"))
@@ -41,7 +55,7 @@ def open_table(path: Path, delimiter: str | None = None, encoding: str | None = 
         return RecordTable(title, lambda: json_lines(read()))
     if first_lines and (first_lines[0] in ("{", "[") or first_lines[0].startswith(("{ ", "[{"))):
         return _json_document(path, encoding) or RecordTable(title, lambda: json_lines(read()))
-    return TextTable(title, read, delimiter)
+    return TextTable(title, read, delimiter, names_have_spaces)
 
 
 def _json_document(path: Path, encoding: str | None) -> RecordTable | None:

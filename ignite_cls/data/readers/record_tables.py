@@ -78,6 +78,9 @@ def json_records(document: Any) -> list[Any]:
         return document if isinstance(document, list) else []
     if all(isinstance(document.get(key), list) for key in ("images", "annotations")):
         return _coco_records(document)
+    if isinstance(classes := document.get("classes"), list) and isinstance(document.get("labels"), dict):  # FiftyOne's
+        names = {str(index): name for index, name in enumerate(classes)}
+        return [{"file": name, "label": names.get(str(x), x)} for name, x in document["labels"].items()]
     lists = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
     if lists and not any(IMAGE_NAME.search(key) for key in document):
         return max(lists, key=len)

@@ -39,10 +39,19 @@ def without_comments(lines: Iterator[str]) -> Lines:
 
 
 class TextTable(Table):
-    """``read`` gives the file's lines, as often as it is called."""
+    """``read`` gives the file's lines, as often as it is called.
 
-    def __init__(self, title: str, read: Callable[[], Iterator[str]], delimiter: str | None = None) -> None:
-        self.title, self._read = title, read
+    Where spaces separate the fields, an image's name is all up to its extension, unless ``names_have_spaces`` is off.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        read: Callable[[], Iterator[str]],
+        delimiter: str | None = None,
+        names_have_spaces: bool = True,
+    ) -> None:
+        self.title, self._read, self._names_have_spaces = title, read, names_have_spaces
         lines = list(islice(without_comments(read()), _ROWS_TO_INSPECT))
         self.separator = delimiter or (_separator_of(title, lines) if lines else "\t")
         first = _first_data_row([line for _, line in lines], self.separator)
@@ -77,7 +86,7 @@ class TextTable(Table):
         return [heading.strip(' "\ufeff') for heading in headings] if is_header else []
 
     def _fields(self, line: str) -> list[str]:
-        if self.separator == " " and (found := _SPACED_ROW.fullmatch(line)):
+        if self.separator == " " and self._names_have_spaces and (found := _SPACED_ROW.fullmatch(line)):
             return [found[1], *found[2].split()]
         return _split(line, self.separator, self._is_padded)
 
@@ -128,6 +137,9 @@ def _separator_of(title: str, head: list[tuple[int, str]]) -> str:
         return votes.most_common(1)[0][0]
     # A mark that even the header has comes before one that only the labels hold.
     for separator in [*sorted("\t,;|", key=lambda mark: -sum(mark in line.strip() for line in lines)), " "]:
+        is_within_labels = separator in ",;|" and len({line.count(separator) for line in lines}) > 1
+        if is_within_labels and all(" " in line.partition(separator)[0].strip() for line in lines):
+            continue
         if 2 * sum(separator in line.strip() for line in lines) > len(lines):
             return separator
     raise UserError(

@@ -8,6 +8,7 @@ import os
 import random
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ...errors import listed, one_line
 from ..filesystem import exists, file_size, is_in_archive, read_bytes
 from ..images import UnreadableImage
 from ..readers.class_list import class_name
-from ..readers.folders import files_in, holds_a_run, is_image_name, subfolders, walk_files, walk_images
+from ..readers.folders import files_in, holds_a_run, is_among, is_image_name, subfolders, walk_files, walk_images
 from ..readers.image_finder import locate, prefix_of
 from ..readers.split_names import role_of
 from ..string_table import StringTable
@@ -88,7 +89,7 @@ class ImageFolder(ImageFiles):
     """A folder with one subfolder for each class.
 
     Args:
-        exclude: The names of folders to pass over, at any depth.
+        exclude: The names of folders and files to pass over, at any depth. ``*`` stands for anything.
     """
 
     numbers_are_indices = False
@@ -96,7 +97,7 @@ class ImageFolder(ImageFiles):
     def __init__(self, data_dir: str, exclude: Sequence[str] = ()) -> None:
         root = existing_folder(data_dir)
         super().__init__(root)
-        folders = [folder for folder in subfolders(root) if folder.name not in exclude]
+        folders = [folder for folder in subfolders(root) if not is_among(folder.name, exclude)]
         if folders and all(role_of(folder.name) and subfolders(folder) for folder in folders):
             raise ValueError(f"{root} holds splits, not classes. Name one of them, such as {folders[0]}")
         loose = (file for file in files_in(root) if is_image_name(file.name))
@@ -120,10 +121,9 @@ class ImageFolder(ImageFiles):
 
 
 class GroupedImageFolder(ImageFiles):
-    """A folder for each patient, site or domain, with class folders in each. A split keeps each on one side."""
+    """Class folders within outer folders. Those are groups, such as patients, unless most classes have only one."""
 
     numbers_are_indices = False
-    has_groups = True
 
     def __init__(self, data_dir: str) -> None:
         root = existing_folder(data_dir)
@@ -134,6 +134,8 @@ class GroupedImageFolder(ImageFiles):
                 self._add(path, class_name(folders[1]))
             else:
                 self.malformed.append((one_line(path), "it is in no class folder"))
+        group_counts = Counter(label for label, _ in {(self.label(row), self.group(row)) for row in range(len(self))})
+        self.has_groups = 2 * sum(count > 1 for count in group_counts.values()) > len(group_counts)
 
     def group(self, row: int) -> str:
         return self.key(row).partition("/")[0]

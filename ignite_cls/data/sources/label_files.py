@@ -33,7 +33,9 @@ class LabelFile(TabularSource, ImageFiles):
         ImageFiles.__init__(self, root)
         TabularSource.__init__(self, columns or Columns())
         self.title, self._lines = str(file), array("I")
-        table, finder = open_table(file, delimiter, encoding), (SearchingFinder if search else ImageFinder)(root)
+        is_name_first = not isinstance(self._columns.image, int) or self._columns.image == 1
+        table = open_table(file, delimiter, encoding, names_have_spaces=is_name_first)
+        finder = (SearchingFinder if search else ImageFinder)(root)
         if table.holds_images:
             raise ValueError(f"{file} holds the images themselves. Read it with a ParquetDataSet")
         for number, record in self._records(table):
