@@ -498,7 +498,7 @@ def fiftyone(b):
 
 @published()
 def ids_and_words_between_bars(b):
-    lines = ["|".join(b.word() for _ in range(2 + n % 3)) for n in range(18)]
+    lines = ["|".join(b.word() for _ in range(3)) for _ in range(18)]
     for n, line in enumerate(lines):
         b.image(f"lines/270-{n:02}.png", line, size=WORD)
     b.write("transcription.txt", [f"270-{n:02} {line}" for n, line in enumerate(lines)])

@@ -55,14 +55,21 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
         # The whole of a place that has no training split would hold its other splits too.
         own = [each for each in readings if each.role == role and (chosen.role or chosen.table)]
         _add(found, role, [parts[role]] if role in parts else own)
-    found.notes += [
-        f"Left aside {each.evidence}"
-        + (f"; --layout {each.layout} reads that." if each.layout != chosen.layout else ".")
-        for each in for_training
-        if each is not chosen and each.layout in ("table", "sidecars") and each.dataset
-    ]
+    found.notes += _left_aside([each for each in for_training if each is not chosen], chosen)[:5]
     found.notes += _unnamed_images(found)
     return found
+
+
+def _left_aside(readings: list[Reading], chosen: Reading) -> list[str]:
+    """Files that could have been meant as labels."""
+    notes = []
+    for each in readings:
+        if each.layout == "table" and not each.dataset and "classes" not in words_of(each.place.stem):
+            notes.append(f"Left aside {each.place}, which gives no images with labels.")
+        elif each.layout in ("table", "sidecars") and each.dataset:
+            way = "" if each.layout == chosen.layout else f"; --layout {each.layout} reads that"
+            notes.append(f"Left aside {each.evidence}{way}.")
+    return notes
 
 
 def _unnamed_images(found: FoundSplits) -> list[str]:

@@ -137,9 +137,11 @@ def _separator_of(title: str, head: list[tuple[int, str]]) -> str:
         return votes.most_common(1)[0][0]
     # A mark that even the header has comes before one that only the labels hold.
     for separator in [*sorted("\t,;|", key=lambda mark: -sum(mark in line.strip() for line in lines)), " "]:
-        is_within_labels = separator in ",;|" and len({line.count(separator) for line in lines}) > 1
-        if is_within_labels and all(" " in line.partition(separator)[0].strip() for line in lines):
-            continue
+        may_be_in_labels = separator == "|" or (
+            separator in ",;" and len({line.count(separator) for line in lines}) > 1
+        )
+        if may_be_in_labels and all(" " in line.partition(separator)[0].strip() for line in lines):
+            continue  # the name has ended at a space
         if 2 * sum(separator in line.strip() for line in lines) > len(lines):
             return separator
     raise UserError(
