@@ -6,20 +6,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import UserError, listed
-from ...support.console import without_notices
 from ..filesystem import is_folder, is_in_archive
-from ..readers.class_list import ClassList, class_name, read_class_list
+from ..readers.class_list import class_name
 from ..readers.folders import files_in
 from ..readers.split_names import Role, role_in, words_of
 from .catalogue import readings_at
 from .choosing import best_of, strength_of
-from .places import loose_images
+from .class_names import class_list_for
 from .reading import Hints, Reading, Strength
 from .table_splits import parts_of, rows_in_no_split, split_columns
+from .unused import left_aside, unnamed_images
 
-_MOST_IMAGES_COMPARED = 200_000
 _SCORED: tuple[Role, ...] = ("eval", "test")
-_CLASS_LIST_WORDS = {"classes", "class", "classnames", "labels", "names", "categories", "synset", "synsets"}
 
 
 @dataclass
@@ -50,39 +48,14 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
         found.notes.append(f"Left out {count:,} rows whose split is not named like training, validation or test data.")
     if not parts and chosen.role is None and (columns := split_columns(chosen)):
         found.notes.append(f"Did not split by column {columns[0]}. To do so, give each dataset its 'where'.")
-    found.class_list = _class_list_for(found.train)
+    found.class_list = class_list_for(found.train)
     for role in _SCORED if for_training else ():
         # The whole of a place that has no training split would hold its other splits too.
         own = [each for each in readings if each.role == role and (chosen.role or chosen.table)]
         _add(found, role, [parts[role]] if role in parts else own)
-    found.notes += _left_aside([each for each in for_training if each is not chosen], chosen)[:5]
-    found.notes += _unnamed_images(found)
+    found.notes += left_aside([each for each in for_training if each is not chosen], chosen)[:5]
+    found.notes += unnamed_images(found.train, found.others.values())
     return found
-
-
-def _left_aside(readings: list[Reading], chosen: Reading) -> list[str]:
-    """Files that could have been meant as labels."""
-    notes = []
-    for each in readings:
-        if each.layout == "table" and not each.dataset and "classes" not in words_of(each.place.stem):
-            notes.append(f"Left aside {each.place}, which gives no images with labels.")
-        elif each.layout in ("table", "sidecars") and each.dataset:
-            way = "" if each.layout == chosen.layout else f"; --layout {each.layout} reads that"
-            notes.append(f"Left aside {each.evidence}{way}.")
-    return notes
-
-
-def _unnamed_images(found: FoundSplits) -> list[str]:
-    """A note on the images that lie among those of a training table, and that no table names."""
-    if found.train.layout != "table" or len(found.train.samples) > _MOST_IMAGES_COMPARED:
-        return []
-    own, *others = (
-        {source.name(row) for source, row in each.samples} for each in (found.train, *found.others.values())
-    )
-    folders = {Path(name).parent for name in own}
-    present = {file for folder in folders if is_folder(folder) for file in loose_images(folder)}
-    unnamed = sorted(present - set(map(Path, own.union(*others))))
-    return [f"{len(unnamed):,} images beside the training ones have no label, such as {unnamed[0]}."] if unnamed else []
 
 
 def _siblings(path: Path) -> list[Path]:
@@ -125,25 +98,3 @@ def _misfit(reading: Reading, found: FoundSplits) -> str | None:
     if is_closed and (unknown := sorted(labels - {class_name(label) for label in set(found.train.labels)})):
         return f"it has classes that the training data lacks: {listed(unknown)}."
     return None
-
-
-def _class_list_for(reading: Reading) -> Path | None:
-    """A file beside a table of class numbers, with exactly a name for each."""
-    numbers = set(reading.labels)
-    if reading.table is None or reading.kind != "classes" or not all(n.isdecimal() and len(n) < 7 for n in numbers):
-        return None
-    lowest, highest = min(map(int, numbers)), max(map(int, numbers))
-    for file in files_in(Path(reading.table.title).parent):
-        if file.suffix.lower() in (".txt", ".names", ".csv") and _CLASS_LIST_WORDS & set(words_of(file.name)):
-            classes = _class_list(file, reading.hints.encoding) if str(file) != reading.table.title else None
-            if classes and classes.first_index <= lowest and classes.first_index + len(classes.names) - 1 == highest:
-                return file
-    return None
-
-
-def _class_list(file: Path, encoding: str | None) -> ClassList | None:
-    try:
-        with without_notices():
-            return read_class_list(str(file), encoding)
-    except UserError:
-        return None
