@@ -198,7 +198,8 @@ def test_eval_finds_the_column_with_the_models_classes_and_predictions_read_back
     table_of([f"{'red' if n % 2 else 'tan'},{PETS[n % 3]}" for n in range(18)], "file,colour,species")
     cli("init", "data", "--label-column", "species")
     cli("train", "data.yml", "-o", "Global.epoch_num=1")
-    assert cli("eval", "output/data", "data", "--json").json["num_samples"] == 18
+    result = cli("eval", "output/data", "data", "--json")
+    assert result.json["num_samples"] == 18 and "Labels: column species" in result.err
     Path("out").mkdir()
     Path("out/answers.csv").write_text(cli("predict", "output/data", "data", "--csv").out)
     scores = cli("eval", "output/data", "out/answers.csv", "--json").json

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ...errors import UserError, listed
+from ...errors import UserError, listed, one_line
 from ..label_signs import are_shaped_like_text
 from ..readers.class_list import class_name
 from ..readers.column_kinds import share_of
@@ -43,11 +43,14 @@ def dataset_at(path: Path, hints: Hints, role: Role | None = None) -> Dataset:
     # Without a label_column, a label file is read by position, and says which column it takes.
     if chosen.problem and not (chosen.dataset and chosen.layout in ("table", "folders")):
         raise UserError(chosen.problem)
+    logger.info("Labels: %s.", one_line(chosen.evidence))
     splits = parts_of(chosen) if split_columns(chosen) else {}
     if role and splits and role not in splits:
-        raise UserError(f"{chosen.place} has no {role} rows, only {listed(splits)}.")
+        raise UserError(f"{chosen.place} has no {role} rows, only {listed(splits)}. Choose another --split.")
     if splits and not role:
-        logger.warning("%s has several splits, and all its rows are used, even those for training.", chosen.place)
+        logger.warning(
+            "%s has several splits, and all its rows are used, even those for training.", one_line(chosen.place)
+        )
     return splits[role].dataset if role and splits else chosen.dataset
 
 
