@@ -6,7 +6,7 @@ import argparse
 import re
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from ..errors import UserError, one_line
 from ..support.csv_output import EVAL_HEADER, row_writer
@@ -29,7 +29,12 @@ _NAMES_DATA = re.compile(r"Eval\.(dataset(?!\.transforms)|sets|split|fold)")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, "MODEL|CONFIG", "a .pth or .onnx file, a run's folder, or a config that names weights")
     parser.add_argument("data", nargs="?", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
-    parser.add_argument("--split", choices=("eval", "test"), help="the config's section, or DATA's part, to score")
+    parser.add_argument(
+        "--split",
+        choices=("eval", "test"),
+        default="eval",
+        help="the config's section to score; test also picks DATA's test part",
+    )
     parser.add_argument("--csv", metavar="FILE", help="write every sample's label and prediction")
     add_layout(parser)
     add_force(parser)
@@ -59,7 +64,7 @@ def _score(
     trust_code: bool,
     data: str | None,
     layout: dict[str, Any],
-    split: Literal["eval", "test"] | None,
+    split: str,
     table: Path | None,
     as_json: bool,
 ) -> None:

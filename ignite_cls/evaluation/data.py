@@ -10,7 +10,6 @@ from ..config.section import Section
 from ..data.feeds import EvaluationSamples
 from ..data.layouts.choosing import dataset_at
 from ..data.layouts.reading import Hints
-from ..data.readers.split_names import Role
 from ..experiment.feeds import FeedBuilder
 from ..experiment.splits import Splits, read_splits
 from ..experiment.trained_model import TrainedModel
@@ -28,7 +27,7 @@ class EvaluationData:
 
 
 def read_evaluation_data(
-    trained: TrainedModel, data: str | None = None, split: Role | None = None, **layout: Any
+    trained: TrainedModel, data: str | None = None, split: str = "eval", **layout: Any
 ) -> EvaluationData:
     """The labelled images at ``data``, or else the Eval or Test data of the model's config.
 
@@ -49,12 +48,12 @@ def read_evaluation_data(
     return EvaluationData(sets, splits)
 
 
-def _with_evaluation_of(config: Config, data: str | None, hints: Hints, split: Role | None) -> Config:
+def _with_evaluation_of(config: Config, data: str | None, hints: Hints, split: str) -> Config:
     """The config with the data to score under ``Eval``, and no ``Test``."""
     draft = config.copy()
     evaluation, test = draft["Eval"], draft["Test"]
     if data is not None:
-        dataset = dataset_at(user_path(data), hints, split)
+        dataset = dataset_at(user_path(data), hints, "test" if split == "test" else None)
         evaluation.update(split=None, folds=None, fold=None, sets=None, dataset=Section.of(dataset, data, "DATA"))
     elif split == "test":
         evaluation.update(split=None, folds=None, fold=None, sets=None, dataset=test["dataset"], loader=test["loader"])

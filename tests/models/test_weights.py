@@ -53,7 +53,9 @@ def test_a_shuffled_and_grown_dictionary_changes_no_prediction(cli, recogniser_r
 
 
 def test_an_autoregressive_decoder_carries_its_embedding_over_too(cli, packed):
-    config = merged(stock_config("svtr_base_nrtr", *packed), Global={"character_dict_path": "old.txt"})
+    config = merged(
+        stock_config("svtr_base_nrtr", *packed), Global={"character_dict_path": "old.txt", "max_lost_share": 1}
+    )
     old, new = "aeiotsn", "nstXoiea"
     for name, characters in (("old.txt", old), ("new.txt", new)):
         Path(name).write_text("\n".join(characters))

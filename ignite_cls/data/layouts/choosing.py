@@ -46,7 +46,7 @@ def dataset_at(path: Path, hints: Hints, role: Role | None = None) -> Dataset:
     logger.info("Labels: %s.", one_line(chosen.evidence))
     splits = parts_of(chosen) if split_columns(chosen) else {}
     if role and splits and role not in splits:
-        raise UserError(f"{chosen.place} has no {role} rows, only {listed(splits)}. Choose another --split.")
+        raise UserError(f"{chosen.place} has no {role} rows, only {listed(splits)}. Leave out --split.")
     if splits and not role:
         logger.warning(
             "%s has several splits, and all its rows are used, even those for training.", one_line(chosen.place)
