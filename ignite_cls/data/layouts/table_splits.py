@@ -25,8 +25,9 @@ def parts_of(reading: Reading) -> dict[Role, Reading]:
         return {}
     keys: dict[Role, dict[str, Any]] = {}
     for position in _columns_of(reading, "split"):
-        values = _values_by_role(table, position)
-        keys = keys or {role: {"where": {str(table.spelling(position)): each}} for role, each in values.items()}
+        if values := _values_by_role(table, position):
+            keys = {role: {"where": {str(table.spelling(position)): each}} for role, each in values.items()}
+            break
     if not keys and reading.layout == "table" and reading.role is None:
         keys = {role: {"within": folder} for role, folder in _folders_by_role(reading).items()}
     if "train" not in keys or len(keys) < 2:
