@@ -35,7 +35,7 @@ def readings_at(place: Path, hints: Hints) -> list[Reading]:
     if not exists(place) and not str(place).lower().endswith((".tar", ".parquet")):
         raise UserError(missing_path(place, "The data"))
     if place.suffix.lower() in _COMPRESSED and not is_folder(place):
-        raise UserError(f"{place} can be read only from its start. Unpack it; zip and plain tar are read in place.")
+        raise UserError(_must_be_unpacked(place))
     readings = _readings(place, hints, _layouts_for(hints), _MOST_DEPTH)
     if not readings:
         raise UserError(_nothing_found(place, hints))
@@ -91,11 +91,15 @@ def _roles_of(folders: list[Path]) -> dict[Path, Role]:
     return {folder: role for folder, name in names.items() if name in splits and (role := role_in(name))}
 
 
+def _must_be_unpacked(file: Path) -> str:
+    return f"{file} can be read only from its start. Unpack it; zip and plain tar are read in place."
+
+
 def _nothing_found(place: Path, hints: Hints) -> str:
     if not is_folder(place):
         return f"{place} does not have the layout that the options ask for. Leave out --layout and --label-pattern."
     if packed := [file for file in files_in(place) if file.suffix.lower() in _COMPRESSED]:
-        return f"{packed[0]} can be read only from its start. Unpack it; zip and plain tar are read in place."
+        return _must_be_unpacked(packed[0])
     inside = f"It holds {listed(entry.name for entry in listing(place)) or 'nothing'}."
     if len(_layouts_for(hints)) < len(LAYOUTS):
         return (

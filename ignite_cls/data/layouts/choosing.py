@@ -75,7 +75,7 @@ def best_of(readings: Sequence[Reading], path: Path) -> Reading:
 def _advice_on(reading: Reading) -> str:
     insist = f"If they are right, pass both --layout {reading.layout} and --task. " * (len(set(reading.labels)) > 1)
     if reading.table and reading.table.width > 2:
-        previews = "".join(f"\n  {reading.table.preview(k)}" for k in range(min(reading.table.width, 20)))
+        previews = reading.table.previews(range(min(reading.table.width, 20)))
         return f"{insist}For another column, pass --label-column:{previews}"
     return (
         f"{insist}For other labels, name another folder or label file, or choose a --layout. "

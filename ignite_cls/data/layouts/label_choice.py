@@ -44,7 +44,7 @@ def reading_of_table(start: Reading, table: Table, image: int | None, folders: S
         choice = _choose(table, image, start.hints, folders)
     except _Undecided as undecided:
         rest = " For the rest of the line, give 2-." if isinstance(table, TextTable) and not table.headings else ""
-        shown = "".join(f"\n  {table.preview(position)}" for position in undecided.shown[:20])
+        shown = table.previews(undecided.shown[:20])
         advice = f" Name the labels' column with --label-column.{rest}{shown}" if shown else " Add the labels to it."
         strength = start.strength if undecided.has_candidates or table.holds_images else Strength.DOUBTFUL
         problem = f"{table.title}: {undecided.cause}.{advice}"

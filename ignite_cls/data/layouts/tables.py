@@ -112,7 +112,7 @@ def _reading(file: Path, top: Path, hints: Hints, is_named: bool = False) -> Rea
         if (found := image_root(plain, file, top, column)) and found.position:
             table, root = plain, found
     if root is None:
-        shown = "".join(f"\n  {table.preview(position)}" for position in range(min(table.width, 8)))
+        shown = table.previews(range(min(table.width, 8)))
         advice = "Put them in or beside its folder, or name their column with --image-column."
         return replace(start, problem=f"No image that {file} names can be found. {advice}{shown}")
     start.dataset = {"name": "SimpleDataSet", "data_dir": str(root.folder)} | dataset

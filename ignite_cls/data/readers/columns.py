@@ -182,7 +182,7 @@ def _choose_one(table: Table, image: int | None, cause: str) -> UserError:
         names = ", ".join(str(table.spelling(position)) for position in flags)
         return UserError(f"{where}: {cause}. Its columns are classes, so set the dataset's label_column: [{names}].")
     rest = "" if table.headings else " For the rest of the line, write 2-."
-    others = "".join(f"\n  {table.preview(k)}" for k in range(min(table.width, 20)) if k != image)
+    others = table.previews(k for k in range(min(table.width, 20)) if k != image)
     return UserError(
         f"{where}: {cause}. Set the dataset's label_column (or --label-column) to one of these.{rest}{others}"
     )

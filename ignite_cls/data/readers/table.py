@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ...errors import UserError, listed, suggest
@@ -83,6 +83,10 @@ class Table(ABC):
         """The column's name and first values."""
         values = list(dict.fromkeys(self.values(position)))
         return f"{self.spelling(position)}: {', '.join(repr(value[:30]) for value in values[:4])}"
+
+    def previews(self, positions: Iterable[int]) -> str:
+        """Each column's preview on a line of its own, for the end of a message."""
+        return "".join(f"\n  {self.preview(position)}" for position in positions)
 
     def position_of(self, column: Column, key: str) -> int:
         """Of the column that the config key names."""
