@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from ignite.engine import Engine, Events
 from torch.optim import Optimizer
 
-from .core.events import total_steps
-from .core.run_state import run_state
+from .core.events import on_evaluation, total_steps
+from .core.limits import require_range
+from .core.run_state import EvaluationResult, run_state
 from .schedules import Schedule, Span, warmup_length
 
 
 class LRSchedule:
     """Before each step, sets every parameter group's rate to ``schedule(steps done, span)``.
 
-    It has no state, so a resume cannot get it wrong. Ignite's ``LRScheduler`` gives wrong rates for several torch
-    schedulers, and its cosine restarts. Create this handler before loading an optimizer state: it reads the base rates.
+    The rate follows from the step, so a resume cannot get it wrong. Ignite's ``LRScheduler`` gives wrong rates for
+    several torch schedulers, and its cosine restarts. Create this handler before loading an optimizer state: it reads
+    the base rates. A group with a ``rate_share`` gets that share of the whole curve, its final rate included.
+
+    A schedule with ``observe`` is shown each evaluation's scores, and its ``state_dict`` is this handler's.
 
     Args:
         interval: With ``"epoch"``, the rate holds still within each epoch once the warm-up is over.
+        restart_epoch: Run the whole schedule in this many epochs, and once more in the rest, as after unfreezing.
+        restart_scale: The second run's rates are multiplied by this.
 
     Example:
         >>> import torch
@@ -35,27 +42,62 @@ class LRSchedule:
 
     stage = "schedule"
 
-    def __init__(self, optimizer: Optimizer, schedule: Schedule, interval: Literal["batch", "epoch"] = "batch") -> None:
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        schedule: Schedule,
+        interval: Literal["batch", "epoch"] = "batch",
+        *,
+        restart_epoch: int | None = None,
+        restart_scale: float = 0.1,
+    ) -> None:
         if interval not in ("batch", "epoch"):
             raise ValueError(f"interval must be 'batch' or 'epoch', not {interval!r}")
-        self._optimizer, self._schedule, self._interval = optimizer, schedule, interval
-        self._base_rates = [float(group["lr"]) for group in optimizer.param_groups]
+        require_range(1, restart_epoch=restart_epoch)
+        require_range(0, 1000, restart_scale=restart_scale)
+        self._optimizer, self._interval = optimizer, interval
+        self._schedule: Any = schedule
+        self._restart_epoch, self._restart_scale = restart_epoch, restart_scale
+        self._shares = [group.get("rate_share", 1) for group in optimizer.param_groups]
+        self._base_rates = [float(group["lr"]) / group.get("rate_share", 1) for group in optimizer.param_groups]
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_STARTED, self._set_rates)
         run_state(engine).gauges.append(lambda: {"lr": self._optimizer.param_groups[0]["lr"]})
+        if hasattr(self._schedule, "observe"):
+            on_evaluation(engine, self._observe)
+
+    def _observe(self, engine: Engine, result: EvaluationResult) -> None:
+        if result.model == "model":
+            self._schedule.observe(result.scores)
+
+    def _phase(self, step: int, epochs: float, length: int) -> tuple[int, float, float]:
+        """The steps done in the present run of the schedule, that run's epochs, and the scale of its rates."""
+        if self._restart_epoch is None:
+            return step, epochs, 1
+        if step < self._restart_epoch * length:
+            return step, min(epochs, self._restart_epoch), 1
+        return step - self._restart_epoch * length, epochs - self._restart_epoch, self._restart_scale
 
     def _set_rates(self, engine: Engine) -> None:
         length, steps = engine.state.epoch_length, total_steps(engine)
         if not length or not steps:
             raise ValueError("LRSchedule needs a run of known length: pass epoch_length to Engine.run")
-        for group, base_rate in zip(self._optimizer.param_groups, self._base_rates, strict=True):
-            span, step = Span(base_rate, length, steps / length), engine.state.iteration - 1
+        done, epochs, scale = self._phase(engine.state.iteration - 1, steps / length, length)
+        for group, base_rate, share in zip(self._optimizer.param_groups, self._base_rates, self._shares, strict=True):
+            span, step = Span(base_rate, length, epochs), done
             if self._interval == "epoch":
                 step = min(step, max(step - step % length, math.ceil(warmup_length(self._schedule, span))))
-            group["lr"] = self._schedule(step, span)
+            group["lr"] = self._schedule(step, span) * share * scale
             momentum = self._schedule.momentum(step, span) if hasattr(self._schedule, "momentum") else None
             if momentum is not None and "betas" in group:
                 group["betas"] = (momentum, *group["betas"][1:])
             elif momentum is not None and "momentum" in group:
                 group["momentum"] = momentum
+
+    def state_dict(self) -> Mapping[str, Any]:
+        return self._schedule.state_dict() if hasattr(self._schedule, "observe") else {}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if state and hasattr(self._schedule, "observe"):
+            self._schedule.load_state_dict(state)

@@ -1,15 +1,17 @@
 """Learning rates as functions of the step.
 
 A schedule is any callable ``(steps done, Span) -> rate``. The names and formulas are those of OpenOCR configs, so
-apart from ``OneCycleLR`` they differ from the classes of the same name in ``torch.optim.lr_scheduler``.
+most differ from the classes of the same name in ``torch.optim.lr_scheduler``.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
+from .core.best_score import Mode, direction, score_of
 from .core.limits import require_range
 
 
@@ -190,6 +192,49 @@ class CdistNetLR(_Checked):
         return span.base_lr * min(step**-0.5, step * max(1, self.n_warmup_steps) ** -1.5) if step else 0.0
 
 
+@dataclass(kw_only=True)
+class ReduceLROnPlateau(_Ramped):
+    """Times ``factor``, down to ``min_lr``, after more than ``patience`` evaluations in a row without progress.
+
+    Progress is a score that beats the best by more than ``min_delta``.
+    """
+
+    factor: float = 0.1
+    patience: int = 2
+    min_delta: float = 0.0
+    min_lr: float = 0.0
+    metric: str = "acc"
+    mode: Mode | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_range(0, patience=self.patience, min_delta=self.min_delta)
+        if not 0 < self.factor < 1:
+            raise ValueError(f"factor must be above 0 and below 1, not {self.factor}")
+        self._direction = direction(self.metric, self.mode)
+        self._best: float | None = None
+        self._stale_evaluations = self._reductions = 0
+
+    def _decayed(self, step: int, span: Span, progress: float) -> float:
+        return max(span.base_lr * self.factor**self._reductions, min(self.min_lr, span.base_lr))
+
+    def observe(self, scores: Mapping[str, Any]) -> None:
+        """``LRSchedule`` calls this with each evaluation."""
+        score = score_of(scores, self.metric)
+        if score is not None and (self._best is None or self._direction * (score - self._best) > self.min_delta):
+            self._best, self._stale_evaluations = score, 0
+        elif self._stale_evaluations < self.patience:
+            self._stale_evaluations += 1
+        else:
+            self._reductions, self._stale_evaluations = self._reductions + 1, 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self._best, "counts": [self._stale_evaluations, self._reductions]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._best, (self._stale_evaluations, self._reductions) = state["best"], state["counts"]
+
+
 def warmup_length(schedule: Schedule, span: Span) -> float:
     """In steps; 0 for a schedule that does not tell."""
     return schedule.warmup_length(span) if hasattr(schedule, "warmup_length") else 0
@@ -203,6 +248,7 @@ SCHEDULES = (
     MultiStepLR,
     OneCycleLR,
     PolynomialLR,
+    ReduceLROnPlateau,
     StepLR,
     WarmupCosineLR,
 )

@@ -122,7 +122,7 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
     sections = handler_sections(experiment.config, bool(experiment.evaluation))
     factories = {key: handler_class(section) for key, section in sections.items()}
     provided = _provided(trainer, experiment)
-    _check_metric_names(experiment, sections.values())
+    _check_metric_names(experiment, [*sections.values(), experiment.config["LRScheduler"]])
     has_several_averages = [stage_of(factory) for factory in factories.values()].count("average") > 1
     built = {}
     for key, section in sections.items():
@@ -223,7 +223,14 @@ def _schedule(experiment: Experiment, trainer: Trainer) -> Schedule:
     factory = find(section, {kind.__name__: kind for kind in SCHEDULES}, "schedule")
     if "optimizer" in inspect.signature(factory).parameters:
         raise section.error("a schedule is a class called with (step, span), not a torch scheduler.", "name")
-    schedule = construct(factory, section, ignored=("name", "interval"))
+    watched = {}
+    if hasattr(factory, "observe"):
+        if not experiment.evaluation:
+            raise section.error("this schedule follows the scores, and there is no Eval section. Add one.", "name")
+        metric = experiment.config.metric
+        watches_another = section.get("metric", metric.main_indicator) != metric.main_indicator
+        watched = {"metric": metric.main_indicator, "mode": None if watches_another else metric.mode}
+    schedule = construct(factory, section, watched, ignored=("name", "interval"))
     span = Span(trainer.optimizer.param_groups[0]["lr"], trainer.feed.steps_per_epoch, trainer.epochs)
     is_built_in = factory in SCHEDULES  # a user's own may keep state, and so is not asked about a later step
     try:

@@ -12,6 +12,7 @@ from ignite.engine import Engine
 from torch import nn
 
 from ignite_cls import handlers
+from ignite_cls.handlers import schedules
 from tests.support.tiny_trainer import batch_of, small_model
 
 FOUND = pkgutil.walk_packages(handlers.__path__, "ignite_cls.handlers.")
@@ -67,6 +68,7 @@ def test_every_stateful_handler_saves_loads_and_continues(kind):
 
         offered = {"model": model, "optimizer": optimizer, "output_dir": folder, "patience": 9, "every": 2}
         offered |= {"evaluate": lambda module: {"acc": 0.5}, "loss_gate": True, "gate_window": 5, "every_epochs": 1}
+        offered["schedule"] = schedules.ReduceLROnPlateau(patience=0)
         handler = kind(**{name: offered[name] for name in inspect.signature(kind).parameters if name in offered})
         engine = Engine(step)
         handler.attach(engine)
