@@ -84,6 +84,7 @@ def construct(
 
 
 def _is_ours_or_a_library(factory: Callable[..., Any]) -> bool:
+    factory = getattr(factory, "func", factory)  # of a partial
     return (factory.__module__ or "").startswith(("ignite_cls", "torch", "timm"))
 
 

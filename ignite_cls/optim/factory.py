@@ -1,9 +1,10 @@
-"""Optimizers by name, and their parameter groups."""
+"""Optimizers by name: torch's, ours, ``timm:NAME`` or an import path."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,10 @@ from torch.optim import Optimizer
 
 from ..config.components import construct, find
 from ..config.section import Section
+from ..errors import import_extra, suggest
 from ..handlers.core.limits import require_range
+from ..handlers.gradient_clip import parameters_of
+from .groups import Grouping
 from .muon import ConvMuon
 
 _CANNOT_STEP_ALONE = ("LBFGS", "SparseAdam")
@@ -21,10 +25,6 @@ _KNOWN = {
     for name, member in vars(torch.optim).items()
     if inspect.isclass(member) and issubclass(member, Optimizer) and name != "Optimizer"
 } | {"ConvMuon": ConvMuon}
-
-
-def _exempts_from_decay(filter_bias_and_bn: bool = False, weight_decay: float = 0.0) -> bool:
-    return filter_bias_and_bn and weight_decay > 0
 
 
 def _check_ranges(
@@ -46,34 +46,42 @@ def _check_ranges(
 
 
 def build_optimizer(section: Section, model: nn.Module) -> Optimizer:
-    factory = find(section, _KNOWN, "optimizer")
+    is_timm = str(section["name"]).startswith("timm:")
+    factory = _timm_optimizer(section) if is_timm else find(section, _KNOWN, "optimizer")
     if section["name"] in _CANNOT_STEP_ALONE:
         raise section.error(f"{section['name']} needs a closure or sparse gradients. Choose another.", "name")
-    if section["name"] in _KNOWN:
+    if section["name"] in _KNOWN or is_timm:
         construct(_check_ranges, section, ignored=section.keys() - inspect.signature(_check_ranges).parameters.keys())
     if "params" in section:
         raise section.error(
             "the trainer supplies the parameters. To hold some still, use the freeze handler.", "params"
         )
-    trainable = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
-    groups: list[dict[str, Any]] = [{"params": list(trainable.values())}]
-    if construct(_exempts_from_decay, section, ignored=section.keys() - {"filter_bias_and_bn", "weight_decay"}):
-        words = getattr(model, "no_decay_words", ())
-        is_exempt = {
-            name: parameter.ndim <= 1 or name.endswith(".bias") or any(word in name for word in words)
-            for name, parameter in trainable.items()
-        }
-        groups = [
-            {"params": [parameter for name, parameter in trainable.items() if is_exempt[name]], "weight_decay": 0.0},
-            {"params": [parameter for name, parameter in trainable.items() if not is_exempt[name]]},
-        ]
+    # An optimizer of the user's own keeps the options that it declares.
+    ours = {"filter_bias_and_bn"} | ({"groups", "layer_decay"} - inspect.signature(factory).parameters.keys())
+    shared = {"weight_decay", "lr"} if ours & section.keys() - {"filter_bias_and_bn"} else {"weight_decay"}
+    grouping = construct(Grouping, section, ignored=section.keys() - ours - shared)
+    groups = grouping.parameter_groups(model)
     provided: dict[str, Any] = {"params": groups}
     if section["name"] in _KNOWN and not any(section.get(key) for key in ("foreach", "dampening")):
         provided["fused"] = True
-    optimizer = construct(factory, section, provided, ignored=("name", "filter_bias_and_bn"))
+    optimizer = construct(factory, section, provided, ignored=("name", *sorted(ours)))
     if factory is torch.optim.SGD and optimizer.defaults["fused"] and optimizer.defaults["momentum"]:
         # Fused SGD makes all its buffers in its first step: none for a part that thaws later, and junk if that step
         # is vetoed. Without dampening, starting from zero is the same.
-        for parameter in trainable.values():
+        for parameter in parameters_of(optimizer):
             optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
     return optimizer
+
+
+def _timm_optimizer(section: Section) -> Callable[..., Optimizer]:
+    catalogue, name = import_extra("timm", "timm").optim, section["name"].removeprefix("timm:").lower()
+    if name not in catalogue.list_optimizers():
+        raise section.error(f"timm has no optimizer '{name}'. {suggest(name, catalogue.list_optimizers())}", "name")
+    if catalogue.get_optimizer_info(name).second_order:
+        raise section.error(f"{name} needs second derivatives. Choose another.", "name")
+    try:
+        factory = catalogue.get_optimizer_class(name)
+    except (ImportError, AssertionError) as error:
+        raise section.error(f"{name} cannot be used here: {error}.", "name") from None
+    # As timm's own factory does. Its 'sgd' is Nesterov's, which cannot do without.
+    return partial(factory, momentum=0.9) if catalogue.get_optimizer_info(name).has_momentum else factory

@@ -87,11 +87,11 @@ def resume(checkpoint: Mapping[str, Any], trainer: Trainer, experiment: Experime
         logger.info("Changed setting, applied: %s", change)
     if experiment.config.settings.checkpoints not in (None, checkpoint["config"]["Global"].get("checkpoints")):
         logger.warning("Global.checkpoints is not read: the folder's own run outranks it. --fresh would start from it.")
-    new_rate = trainer.optimizer.param_groups[0]["lr"]
+    new_rates = [group["lr"] for group in trainer.optimizer.param_groups]
     restore(checkpoint, trainer.engine, experiment.model, trainer.optimizer, trainer.states)
     if any(change.key == "Optimizer.lr" for change in changes):
-        for group in trainer.optimizer.param_groups:
-            group["lr"] = new_rate
+        for group, rate in zip(trainer.optimizer.param_groups, new_rates, strict=True):
+            group["lr"] = rate
     logger.info(
         "Resuming from step %d of %d, in epoch %d.", checkpoint["global_step"], trainer.total_steps, checkpoint["epoch"]
     )
