@@ -15,7 +15,7 @@ from ..errors import Interrupted, UserError, one_line
 from ..support.console import console_log, printable
 from ..support.processes import tune_process
 
-COMMANDS = ("init", "check", "train", "eval", "predict", "export", "report", "compare", "profile", "pack")
+COMMANDS = ("init", "check", "find-lr", "train", "eval", "predict", "export", "report", "compare", "profile", "pack")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ignite_cls {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(command=module)

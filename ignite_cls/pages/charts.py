@@ -56,7 +56,9 @@ def _short(label: str, most: int = 24) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def line_chart(title: str, lines: Sequence[Line], x_label: str, y_label: str = "", diagonal: bool = False) -> Chart:
+def line_chart(
+    title: str, lines: Sequence[Line], x_label: str, y_label: str = "", diagonal: bool = False, log_x: bool = False
+) -> Chart:
     chart = Chart(title, "")
     with _drawing(chart) as axes:
         if diagonal:
@@ -78,6 +80,10 @@ def line_chart(title: str, lines: Sequence[Line], x_label: str, y_label: str = "
             )
         if len(lines) > 1:
             axes.legend(handles, [_short(line.label, 36) for line in lines])
+        if log_x:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")  # the usual labels are formulas, which are turned off
+            axes.minorticks_off()
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid()
     return chart

@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from tests.support.configs import merged
+from tests.support.runs import records
+
+
+def test_the_suggested_rate_trains_better_than_the_extremes(cli, classifier):
+    config = merged(classifier, Optimizer={"name": "SGD"}, Global={"epoch_num": 6})
+    found = cli("find-lr", config, "--json", "--max-lr", "1000").json
+    assert [path.name for path in Path("run").iterdir()] == ["find_lr.html"]
+    assert "image/svg+xml" in Path(found["page"]).read_text() and len(found["rates"]) < 100
+    losses = []
+    for rate in (found["suggestion"], found["suggestion"] / 300, found["suggestion"] * 1000):
+        cli("train", config, "--fresh", "-o", f"Optimizer.lr={rate}")
+        losses.append([each["loss"] for each in records() if "lr" in each][-1])
+    assert losses[0] < min(losses[1:])
+
+
+def test_it_keeps_a_users_file_and_refuses_an_empty_range(cli, classifier):
+    Path("mine.html").write_text("mine")
+    assert "exists" in cli("find-lr", classifier, "--out", "mine.html", status=2).err
+    assert "--min-lr" in cli("find-lr", classifier, "--min-lr", "20", status=2).err
