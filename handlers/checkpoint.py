@@ -50,7 +50,8 @@ class ModelCheckpoint:
 
     Args:
         to_save: More objects with ``state_dict`` and ``load_state_dict``, by name.
-        metric: The score that selects ``best.pth``. A tie goes to the later model, and a NaN never wins.
+        metric: The score that selects ``best.pth``. A tie goes to the later model, unless the earlier one is
+            from step 0. A NaN never wins.
         mode: ``"max"`` or ``"min"``. By default losses and error rates are minimised.
         every_epochs: Trigger for ``epoch_N.pth``: ``every`` or ``[start, every]``.
         every_steps: Trigger for ``iter_A_G.pth``, at step G of the epoch that began at step A.

@@ -21,7 +21,7 @@ SUMMARY_VERSION = 1
 
 
 class RunSummary:
-    """Keeps ``summary.json`` current: the step, the last and the best scores, and where the time went.
+    """Keeps ``summary.json`` current: the step, the first, last and best scores, and where the time went.
 
     Example:
         >>> import tempfile
@@ -66,6 +66,8 @@ class RunSummary:
         self._lap_started += result.seconds
         is_live = result.model == "model"
         self._last["last" if is_live else result.model] = plain(result.scores)
+        if is_live and engine.state.iteration == 0:
+            self._last["start"] = plain(result.scores)
         if len(result.sets) > 1:
             self._last["sets" if is_live else f"{result.model}_sets"] = plain(result.sets)
         self._write(engine, has_ended=False)

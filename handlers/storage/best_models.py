@@ -28,7 +28,11 @@ class BestModels:
 
     def _is_as_good(self, scores: Scores, other: Scores | None) -> bool:
         score, rival = score_of(scores, self._metric), (other or {}).get(self._metric)
-        return score is not None and (rival is None or self._direction * (score - rival) >= 0)
+        if score is None or rival is None:
+            return score is not None
+        # The weights that a run starts from have proved themselves on far more data, so a tie leaves them in place.
+        holds_ties = (other or {}).get("best_step") == 0 != scores.get("best_step")
+        return self._direction * (score - rival) > 0 or (score == rival and not holds_ties)
 
     def offer(self, model: str, scores: Scores) -> bool:
         """Whether these weights belong in the model's file."""

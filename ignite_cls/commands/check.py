@@ -42,6 +42,8 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
     from ..handlers.core.plain_values import plain
     from ..inspection.image_checks import check_images
     from ..inspection.one_batch import overfit_one_batch, save_batch_picture
+    from ..training.frozen_features import frozen_features
+    from ..training.handler_classes import stage_of
     from ..training.trainer import build_trainer
 
     experiment = build_experiment(config, findings=findings)
@@ -49,7 +51,7 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
     if class_counts := experiment.task.class_counts:
         facts["class_counts"] = class_counts
         facts["majority_baseline"] = {title: max(c.values()) / sum(c.values()) for title, c in class_counts.items()}
-    build_trainer(experiment, is_wanted=lambda handler: False)
+    frozen_features(build_trainer(experiment, lambda handler: stage_of(handler) == "prepare"), experiment)
     check_images(experiment)
     picture = user_path(config.settings.output_dir) / BATCH_PICTURE
     save_batch_picture(experiment, picture)

@@ -95,7 +95,8 @@ def merge(base: Section, later: Section) -> Section:
         merged = base.without(*(key for key in base if key != "transforms"))
     groups = _ALTERNATIVES.get(base.path, ())
     for chosen in groups:
-        if any(_chooses(later, key) for key in chosen):
+        only_adjusts = base.path == "Architecture" and any(_chooses(base, key) for key in chosen)
+        if any(_chooses(later, key) for key in chosen) and not only_adjusts:
             merged = merged.without(*(key for group in groups if group is not chosen for key in group))
     for key, value in later.items():
         both_mappings = isinstance(merged.get(key), Section) and isinstance(value, Section)

@@ -75,6 +75,8 @@ class Global(_Keys):
     encoding: str | None = None
     max_lost_share: float = 0.2
     task: str | None = None
+    feature_views: int | None = None
+    feature_cache_dir: str | None = None
 
 
 @dataclass(frozen=True)
@@ -156,11 +158,11 @@ _AT_LEAST = {
     **dict.fromkeys(("epoch_num", "accumulation_steps", "print_batch_step", "log_smooth_window", "max_text_length"), 1),
     **dict.fromkeys(("batch_size_per_card", "min_ratio", "max_ratio", "recalibration_batches"), 1),
     **dict.fromkeys(("num_workers", "grad_clip_val", "max_lost_share", "split"), 0),
-    "folds": 2,
+    **{"folds": 2, "feature_views": 1},
 }
 _AT_MOST = {
     **{"max_lost_share": 1, "split": 0.99, "num_workers": 1024, "min_ratio": 256, "max_ratio": 256},
-    **{"max_text_length": MOST_CHARACTERS, "batch_size_per_card": 10**15, "epoch_num": 10**15},
+    **{"max_text_length": MOST_CHARACTERS, "batch_size_per_card": 10**15, "epoch_num": 10**15, "feature_views": 1000},
 }
 
 

@@ -19,7 +19,7 @@ from .images import Picture, Stored, as_array, stored_size
 from .transforms.batched import AlternatingFlip, BatchOperation, Draws
 from .transforms.catalogue import DECODERS, OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after
 from .transforms.decoders import in_mode
-from .transforms.text_resize import RatioResize, Span, TextResize
+from .transforms.text_resize import BucketResize, Span, TextResize
 from .transforms.turning import TurnTallText
 
 _MOST_VALUES_AT_ONCE = 1 << 25  # 128 MB in float32, of which decoding and the loss hold a few copies
@@ -166,7 +166,7 @@ class Pipeline:
         """
         picture = image.picture if isinstance(image, Decoded) else self.decoder(image)
         size_as_stored = None
-        if isinstance(self.text_resize, RatioResize):
+        if isinstance(self.text_resize, BucketResize):
             size_as_stored = recorded_size or stored_size(picture if isinstance(image, Decoded) else image)
         span = None
         for operation in (*augment, *self.sample_operations):

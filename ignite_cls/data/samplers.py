@@ -14,7 +14,7 @@ from .order import Bucket, Quota, subdivide
 from .pipeline import Pipeline
 from .reweighing import OrderRules
 from .samples import Samples
-from .transforms.text_resize import RatioResize
+from .transforms.text_resize import BucketResize, LineResize
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,13 @@ class Population:
 def aspect_buckets(samples: Samples, pipeline: Pipeline) -> np.ndarray | None:
     """Each sample's bucket, or None if the pipeline has no buckets."""
     resize = pipeline.text_resize
-    if not isinstance(resize, RatioResize):
+    if not isinstance(resize, BucketResize):
         return None
     if any(part.source.is_generated for part in samples.parts):
+        if isinstance(resize, LineResize):
+            return None  # a batch is then padded to its widest image
         raise ValueError("generated images have no size to sort by. Use RecTVResize, without a RatioSampler.")
-    buckets = np.full(len(samples), resize.min_ratio, np.int16)
+    buckets = np.full(len(samples), resize.bucket(1, 1000), np.int16)
     for sample, (source, row) in enumerate(samples):
         with suppress(UnreadableImage):  # it is reported when its batch is loaded
             buckets[sample] = resize.bucket(*pipeline.turned(source.size(row)))

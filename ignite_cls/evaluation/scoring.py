@@ -18,6 +18,7 @@ from ..handlers.core.collective import gather, rank, world_size
 from ..handlers.core.errors import DataError
 from ..handlers.core.plain_values import plain
 from ..handlers.progress import format_values, progress_bar
+from ..models.trunk import past_trunk
 from ..runtime.device import Runtime
 from ..support.randomness import seed_all
 from ..tasks.base import Task
@@ -37,7 +38,8 @@ class Scorer:
         self._reported: set[str] = set()
 
     def _infer(self, inputs: Any, targets: Any) -> Any:
-        return self._task.infer(self._module, inputs, targets)
+        with past_trunk(self._module, inputs) as rest_inputs:
+            return self._task.infer(self._module, rest_inputs, targets)
 
     def _prepare(self, batch: Any) -> tuple[Any, Any]:
         inputs, targets = self._feed.prepare(batch, self._runtime.device)

@@ -12,6 +12,7 @@ from ..config.schema import Config
 from ..data.feeds import EvaluationFeed, TrainingFeed
 from ..data.reweighing import ORDER_RULES, OrderRules
 from ..handlers.core.collective import world_size
+from ..models.networks import Network, network_of
 from ..models.pretrained import Pretrained, pretrained_source
 from ..runtime.device import Runtime
 from ..support.findings import Findings
@@ -52,6 +53,8 @@ class Experiment:
     """The process count that fixed the total batch size."""
     order_version: int
     data_digests: dict[str, dict[str, Any]]
+    network: Network | None = None
+    """For the model files, where the config alone cannot rebuild the model."""
 
     @property
     def config(self) -> Config:
@@ -75,7 +78,9 @@ def build_experiment(
     runtime = Runtime.start(config.settings)
     task = task_for(config, findings or Findings(), own.task)
     warn_of_idle_settings(task)
-    pretrained = None if resumed else pretrained_source(config["Architecture"], config["Global"])
+    pretrained = None if resumed else pretrained_source(task.config["Architecture"], task.config["Global"])
+    if first_weights := resumed or (pretrained and pretrained.checkpoint):
+        task.adopt(first_weights)
     splits = read_splits(task.config, task)
     if not splits.training and not own.training:
         raise no_dataset(config.train)
@@ -114,6 +119,7 @@ def build_experiment(
         planned_ranks=ranks,
         order_version=order_version,
         data_digests=builder.digests,
+        network=network_of(model),
     )
 
 

@@ -19,6 +19,8 @@ def warn_of_idle_settings(task: Task) -> None:
     reasons = dict.fromkeys(task.unused_settings, f"it is not for {task.kind}")
     if not settings.use_amp:
         reasons["amp_dtype"] = "use_amp is off"
+    if not settings.feature_views:
+        reasons["feature_cache_dir"] = "feature_views is not set"
     if not settings.use_ema:
         reasons["all_ema"] = "use_ema is off"
     if not (settings.pretrained_model or settings.checkpoints or config["Architecture"].get("pretrained")):

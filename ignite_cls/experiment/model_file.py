@@ -16,7 +16,7 @@ from ..models.weights import read_checkpoint
 from ..support.console import without_notices
 from ..support.findings import Findings
 from ..support.text_files import user_path
-from ..tasks.catalogue import task_for
+from ..tasks.catalogue import task_for, with_task_defaults
 from .model import model_for
 from .overrides import refuse_idle_overrides
 from .trained_model import TrainedModel, model_from_config
@@ -59,6 +59,7 @@ def _file_in(path: Path) -> Path:
 
 
 def _from_config(config: Config, needs_weights: bool) -> TrainedModel:
+    config = with_task_defaults(config)
     settings = config.settings
     names_weights = settings.checkpoints or settings.pretrained_model or config["Architecture"].get("pretrained")
     if needs_weights and not names_weights:
@@ -88,6 +89,7 @@ def _from_file(path: Path, overrides: Section, trust_code: bool, reads_data: boo
             "state_dict yourself, or train with Eval.dataset.transforms set to your preprocessing."
         )
     task = task_for(resolve(merge(config, overrides)), Findings(), stored["task"])
+    task.network = stored.get("network")
     task.check_thresholds(stored["config"], stored["evaluation"] or {})
     refuse_idle_overrides(resolve(config), overrides, task, reads_data, is_onnx=onnx_model is not None)
     pipeline = Pipeline.from_description(stored["preprocessing"], str(path), trust_code)

@@ -13,7 +13,7 @@ from ..models.pretrained import pretrained_source
 from ..runtime.device import Runtime
 from ..support.findings import Findings
 from ..tasks.base import Task
-from ..tasks.catalogue import task_for
+from ..tasks.catalogue import task_for, with_task_defaults
 from .idle_settings import warn_of_no_effect
 from .model import fresh_model, load_pretrained, misfit_of_labels, model_for, place_model, plan_pipelines
 from .splits import no_dataset, read_splits
@@ -45,9 +45,12 @@ class TrainedModel:
 
 def model_from_config(config: Config) -> TrainedModel:
     """The weights keep their own labels. Data is read only where nothing else names them."""
+    config = with_task_defaults(config)
     pretrained = pretrained_source(config["Architecture"], config["Global"])
     stored = pretrained.checkpoint if pretrained else {}
     task, samples = task_for(config, Findings(), stored.get("task")), None
+    if stored:
+        task.adopt(stored)
     if not task.labels:
         samples = read_splits(task.config, task).first_samples
         if samples is None:

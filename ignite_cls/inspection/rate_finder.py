@@ -14,6 +14,7 @@ from ..experiment.build import Experiment
 from ..handlers import SkippedSamples
 from ..pages.charts import Line, line_chart
 from ..pages.page import Chapter, render
+from ..training.frozen_features import frozen_features
 from ..training.handler_classes import stage_of
 from ..training.trainer import build_trainer
 
@@ -47,7 +48,7 @@ class RateCurve:
 
 
 def find_rate(experiment: Experiment, lowest: float, highest: float, steps: int) -> RateCurve:
-    """With the config's optimizer, freezing, mixing and clipping. It writes no file."""
+    """With the config's optimizer, freezing, mixing and clipping."""
     trainer = build_trainer(experiment, _shapes_the_step)
     groups, rates = trainer.optimizer.param_groups, np.geomspace(lowest, highest, steps).tolist()
     losses: list[float] = []
@@ -69,6 +70,8 @@ def find_rate(experiment: Experiment, lowest: float, highest: float, steps: int)
         if len(losses) == steps or losses[-1] > _DIVERGED * min(losses[steps // 10 :], default=math.inf):
             raise _Finished
 
+    if features := frozen_features(trainer, experiment):
+        features.install()  # they stay, for the run that follows
     trainer.epochs = math.ceil(steps / trainer.feed.steps_per_epoch)
     with suppress(_Finished):
         trainer.run()

@@ -9,6 +9,7 @@ from torch import nn
 
 from ..config.section import Section
 from .factory import new_model
+from .networks import build_network
 from .pretrained import pretrained_source
 from .weights import load_weights
 
@@ -25,9 +26,13 @@ def build_model(architecture: Mapping[str, Any], num_classes: int) -> nn.Module:
         10
     """
     section = Section.of(architecture, "build_model", "Architecture")
-    if not section.get("name") and not section.get("Encoder"):
+    source = pretrained_source(section)
+    if section.get("name") or section.get("Encoder"):
+        model = new_model(section, num_classes)
+    elif source and "network" in source.checkpoint:
+        model = build_network(source.checkpoint["network"], section, num_classes)
+    else:
         raise section.error("needs a 'name' for a classifier, or an 'Encoder' for a recogniser.")
-    model = new_model(section, num_classes)
-    if source := pretrained_source(section):
+    if source:
         load_weights(model, source.checkpoint["state_dict"], source.origin)
     return model

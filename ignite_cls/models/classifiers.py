@@ -1,7 +1,8 @@
-"""Classifiers by name: ``small_cnn``, ``torchvision:NAME``, ``timm:NAME`` or an import path."""
+"""Classifiers by name: ``small_cnn``, ``torchvision:NAME``, ``timm:NAME``, ``hf:NAME`` or an import path."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,9 @@ from torch import Tensor, nn
 
 from ..config.components import construct, find
 from ..config.section import Section, to_plain
-from ..errors import first_line, import_extra, suggest
+from ..errors import UserError, first_line, import_extra, suggest
+from .hub import HubClassifier, describe_hub_model, hub_weights
+from .networks import build_network, new_network
 from .small_cnn import SmallCNN
 
 _OWN_KEYS = ("name", "pretrained", "input_size", "num_classes", "in_channels", "model_type", "algorithm")
@@ -32,10 +35,12 @@ def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
     """With fresh weights."""
     library, _, name = str(architecture["name"]).partition(":")
     options, channels = architecture.without(*_OWN_KEYS), architecture.get("in_channels", 3)
-    if type(channels) is not int or channels not in (1, 3) or (channels == 1 and library == "torchvision"):
-        raise architecture.error("must be 3, or 1 for a model that is not torchvision's.", "in_channels")
+    if type(channels) is not int or channels not in (1, 3) or (channels == 1 and library in ("torchvision", "hf")):
+        raise architecture.error("must be 3, or 1 for a model that is not torchvision's or hf's.", "in_channels")
+    if library == "hf":
+        return _hub_classifier(architecture, num_classes)
     if library not in ("timm", "torchvision"):
-        factory = find(architecture, {"small_cnn": SmallCNN}, "classifier (try timm:NAME or torchvision:NAME)")
+        factory = find(architecture, {"small_cnn": SmallCNN}, "classifier (try timm:NAME, torchvision:NAME or hf:NAME)")
         options.put("num_classes", num_classes)
         return construct(factory, options, {"in_channels": channels})
     # A second colon, as in timm:hf-hub:OWNER/NAME, makes timm fetch the model's description.
@@ -46,13 +51,39 @@ def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
     source = _timm(architecture) if library == "timm" else _torchvision(architecture)
     try:
         if library == "timm":
-            return source.create_model(name, num_classes=num_classes, in_chans=channels, **to_plain(options))
+            return _timm_model(architecture, num_classes=num_classes)
         defaults: dict[str, Any] = {}
         if name in _WITH_AUXILIARY_HEADS:  # their published weights expect the input to be rescaled
             defaults = {"init_weights": True, "transform_input": architecture.get("pretrained") is True}
         return source.get_model(name, num_classes=num_classes, **defaults | to_plain(options))
     except Exception as error:  # the libraries refuse a bad option, or fail to fetch a config, with any type
         raise architecture.error(f"{architecture['name']} cannot be built: {first_line(error)}.") from None
+
+
+def _hub_classifier(architecture: Section, num_classes: int) -> nn.Module:
+    if not architecture.trusts("name"):
+        raise architecture.error("this would fetch a model. If you trust the file, pass --trust-code.", "name")
+    try:
+        described = describe_hub_model(architecture["name"], to_plain(architecture.without(*_OWN_KEYS)))
+    except UserError as error:
+        raise architecture.error(str(error), "name") from None
+    return build_network(new_network("transformers", described), architecture, num_classes)
+
+
+def _timm_model(architecture: Section, **more: Any) -> nn.Module:
+    timm, name = _timm(architecture), architecture["name"].partition(":")[2]
+    options = to_plain(architecture.without(*_OWN_KEYS)) | {"in_chans": architecture.get("in_channels", 3)} | more
+    published = timm.models.get_pretrained_cfg(name) if ":" not in name else None
+    # A model with a position table is built for one size, unless it is told to stretch that table.
+    if (
+        published
+        and published.fixed_input_size
+        and architecture.get("input_size")
+        and not options.get("dynamic_img_size")
+    ):
+        with suppress(TypeError):  # it has no such option
+            return timm.create_model(name, **{"img_size": architecture["input_size"]} | options)
+    return timm.create_model(name, **options)
 
 
 def _timm(architecture: Section) -> Any:
@@ -75,16 +106,20 @@ def _torchvision(architecture: Section) -> Any:
 
 def published_weights(architecture: Section) -> dict[str, Tensor]:
     """The weights that the model's library publishes for it, with their own classes."""
-    library, _, name = architecture["name"].partition(":")
+    library, _, name = architecture.get("name", "").partition(":")
+    if library == "hf" and architecture.trusts("name"):
+        try:
+            return hub_weights(architecture["name"])
+        except UserError as error:
+            raise architecture.error(str(error), "name") from None
     if library not in ("timm", "torchvision"):
         raise architecture.error(
-            f"{architecture['name']} has no published weights. Give the path of a file.", "pretrained"
+            f"{architecture.get('name', 'this model')} has no published weights. Give the path of a file.", "pretrained"
         )
     source = _timm(architecture) if library == "timm" else _torchvision(architecture)
     try:
         if library == "timm":
-            options = to_plain(architecture.without(*_OWN_KEYS))
-            model = source.create_model(name, pretrained=True, in_chans=architecture.get("in_channels", 3), **options)
+            model = _timm_model(architecture, pretrained=True)
         else:
             model = source.get_model(name, weights="DEFAULT")
     except Exception as error:  # each HTTP client has its own types
@@ -99,7 +134,9 @@ def published_weights(architecture: Section) -> dict[str, Tensor]:
 def input_defaults(architecture: Section, model: nn.Module, for_testing_only: bool) -> InputDefaults:
     """``for_testing_only`` selects the larger size at which timm reports many of its models."""
     library, _, name = str(architecture.get("name")).partition(":")
-    if published := getattr(model, "pretrained_cfg", None):
+    if isinstance(model, HubClassifier):
+        defaults = InputDefaults(**model.network["input"])
+    elif published := getattr(model, "pretrained_cfg", None):
         prefix = "test_" if for_testing_only and published.get("test_input_size") else ""
         size = architecture.get("img_size") or published[f"{prefix}input_size"][-1]
         crop_share = published.get(f"{prefix}crop_pct") or published.get("crop_pct") or 0.875

@@ -16,5 +16,5 @@ def new_model(architecture: Section, num_classes: int) -> nn.Module:
     if not architecture.trusted and max(map(abs, numbers_in(architecture)), default=0) > _LARGEST_NUMBER:
         raise architecture.error(f"no size of a model can be above {_LARGEST_NUMBER:,}. Lower it.")
     if architecture.get("Encoder"):
-        return construct(Recogniser, architecture, {"num_classes": num_classes}, ignored=())
+        return construct(Recogniser, architecture, {"num_classes": num_classes}, ignored=("pretrained",))
     return build_classifier(architecture, num_classes)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError, import_extra
 from ..support.text_files import missing_path
+from .recognition import pp_ocr
 
 logger = logging.getLogger(__name__)
 
@@ -45,22 +46,47 @@ def _digest(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
+def open_session(path: Path) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    if not path.is_file():
+        raise UserError(missing_path(path, "The model file"))
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # it shares the cores with torch
+    try:
+        return runtime.InferenceSession(os.fspath(path), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its error types derive from Exception alone
+        raise UserError(f"{path} is damaged, or is not an ONNX file: {error}") from None
+
+
 class OnnxModel(nn.Module):
+    """One of our exports, or a PP-OCR recogniser as its makers publish it."""
+
     def __init__(self, path: Path) -> None:
         super().__init__()
-        runtime = import_extra("onnxruntime", "onnx")
-        if not path.is_file():
-            raise UserError(missing_path(path, "The model file"))
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # it shares the cores with torch
-        try:
-            self._session = runtime.InferenceSession(os.fspath(path), options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # its error types derive from Exception alone
-            raise UserError(f"{path} is damaged, or is not an ONNX file: {error}") from None
+        self._session = open_session(path)
+        self._input = self._session.get_inputs()[0].name
         metadata = self._session.get_modelmeta().custom_metadata_map
-        if not metadata.keys() >= {"format_version", "task", "preprocessing"}:
-            raise UserError(f"{path} has no labels or preprocessing. Make it with 'ignite-cls export'.")
+        is_ours = metadata.keys() >= {"format_version", "task", "preprocessing"}
+        self.description = self._own_description(path, metadata) if is_ours else self._pp_ocr(path, metadata)
+
+    def _pp_ocr(self, path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
+        height = pp_ocr.height_of(self._session.get_inputs()[0].shape)
+        try:
+            _, _, outputs = self(torch.zeros(1, 3, height, 320)).shape
+        except Exception:  # ONNX Runtime's error types derive from Exception alone
+            raise UserError(
+                f"{path} has no labels or preprocessing, and is no PP-OCR recogniser. Make it with 'ignite-cls export'."
+            ) from None
+        return {
+            "config": {"Architecture": {"pretrained": str(path)}},
+            "task": pp_ocr.describe_task(pp_ocr.labels_of(path, metadata, outputs)),
+            "preprocessing": {"channels": 3, "transforms": pp_ocr.published_transforms(height)},
+            "evaluation": None,
+            "net_info": None,
+        }
+
+    def _own_description(self, path: Path, metadata: Mapping[str, str]) -> dict[str, Any]:
         if json.loads(metadata["format_version"]) > ONNX_FORMAT_VERSION:
             raise UserError(f"{path} was exported by a newer release. Upgrade ignite_cls.")
         checksum = metadata.get("checksum", "").strip('"')
@@ -69,9 +95,7 @@ class OnnxModel(nn.Module):
             logger.warning(
                 "%s has changed since it was exported. Unless a tool of yours did that, it is damaged.", path
             )
-        self.description = {
-            key: json.loads(metadata[key]) for key in ("config", "task", "preprocessing", "evaluation", "net_info")
-        }
+        return {key: json.loads(metadata[key]) for key in ("config", "task", "preprocessing", "evaluation", "net_info")}
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.from_numpy(self._session.run(None, {"images": images.contiguous().numpy()})[0])
+        return torch.from_numpy(self._session.run(None, {self._input: images.contiguous().numpy()})[0])

@@ -7,7 +7,10 @@ from typing import Any
 
 from ..config.section import Section
 from ..errors import UserError
+from ..support.text_files import user_path
 from .classifiers import published_weights
+from .onnx_file import open_session
+from .recognition.pp_ocr import from_onnx, from_transformers
 from .weights import read_checkpoint
 
 
@@ -24,9 +27,21 @@ def pretrained_source(architecture: Section, settings: Section | None = None) ->
         if section is None or not section.get(key):
             continue
         if section[key] is True:
-            return Pretrained(architecture["name"], {"state_dict": published_weights(architecture)})
+            weights = published_weights(architecture)
+            return Pretrained(architecture["name"], {"state_dict": weights})
         try:
-            return Pretrained(str(section[key]), read_checkpoint(str(section[key])))
+            return Pretrained(str(section[key]), _read(section, key, (settings or Section()).get("pretrained_dict_path")))
         except UserError as error:
             raise section.error(str(error), key) from None
     return None
+
+
+def _read(section: Section, key: str, dictionary: str | None) -> dict[str, Any]:
+    name = str(section[key])
+    if name.startswith("hf:"):
+        if not section.trusts(key):
+            raise UserError("this would fetch a model. If you trust the file, pass --trust-code.")
+        return from_transformers(name)
+    if name.endswith(".onnx"):
+        return from_onnx(user_path(name), open_session(user_path(name)), dictionary)
+    return read_checkpoint(name)

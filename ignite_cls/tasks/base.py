@@ -20,6 +20,7 @@ from ..data.screening import LabelCheck
 from ..errors import UserError
 from ..handlers.metrics.exact_metric import ExactMetric
 from ..models.factory import new_model
+from ..models.networks import Network, build_network
 from ..support.findings import Findings
 from .ensemble import Ensemble
 from .planning import Plan
@@ -68,6 +69,8 @@ class Task(ABC):
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         self.config, self.findings = config, findings
         self.labels: list[str] = list(stored["labels"]) if stored else []
+        self.network: Network | None = None
+        """Set where the weights describe the model, in place of ``Architecture``."""
         self.class_counts: dict[str, dict[str, int]] = {}
         """By split, once it has been checked. Empty for a task without classes."""
 
@@ -77,6 +80,8 @@ class Task(ABC):
     def fill_defaults(cls, draft: Section) -> None:
         """Add to a config what this task takes for granted."""
         draft["Metric"].setdefault("main_indicator", cls.main_indicator)
+        if str(draft["Architecture"].get("name")).startswith("hf:"):
+            draft["Architecture"].setdefault("pretrained", True)
 
     def stored_config(self) -> dict[str, Any]:
         """The config as a run's files hold it."""
@@ -138,8 +143,18 @@ class Task(ABC):
 
     # Training
 
+    def adopt(self, checkpoint: Mapping[str, Any]) -> None:
+        """Take from the first weights, or from the run that is resumed, what the config leaves to them."""
+        network = checkpoint.get("network") or {}
+        named = (checkpoint.get("config") or {}).get("Architecture") or {}
+        ours = to_plain(self.config["Architecture"].without("pretrained", "input_size"))
+        if network.get("kind") == "transformers" and all(named.get(key) == value for key, value in ours.items()):
+            self.network = network  # which spares fetching its config
+
     def build_model(self, num_outputs: int) -> nn.Module:
         """With fresh weights."""
+        if self.network:
+            return build_network(self.network, self.config["Architecture"], num_outputs)
         return new_model(self.config["Architecture"], num_outputs)
 
     def forward(self, model: nn.Module, inputs: Tensor, targets: Any) -> Any:
@@ -165,6 +180,10 @@ class Task(ABC):
 
         Only on validation data may it choose anything, such as a threshold.
         """
+
+    def are_right(self, outputs: Any, labels: Sequence[str]) -> list[bool] | None:
+        """For each sample of a batch, or None where that waits on a choice that the whole set makes."""
+        return None
 
     def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:  # noqa: B027
         """Decide from now on as the evaluation with these scores did."""

@@ -10,15 +10,20 @@ from ..config.schema import Config, resolve
 from ..support.findings import Findings
 from .base import Task
 from .classification.task import Classification
+from .recognition.borrowed import leaves_network_to_weights
 from .recognition.task import Recognition
 
 TASKS = {task.kind: task for task in (Classification, Recognition)}
 
 
 def task_class(config: Config) -> type[Task]:
-    """The one that ``Global.task`` names. Without it, a model with an ``Encoder`` is a recogniser."""
+    """The one that ``Global.task`` names. Without it, the ``Architecture`` tells."""
     if config.settings.task is None:
-        return Recognition if config["Architecture"].get("Encoder") else Classification
+        return (
+            Recognition
+            if config["Architecture"].get("Encoder") or leaves_network_to_weights(config)
+            else Classification
+        )
     found = find(config["Global"], TASKS, "task", key="task")
     if not isinstance(found, type) or not issubclass(found, Task):
         raise config.settings.error("a task of your own must be a subclass of ignite_cls.tasks.base.Task.", "task")

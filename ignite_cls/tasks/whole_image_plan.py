@@ -52,7 +52,7 @@ def plan_whole_images(
     small_size = samples.common_small_size() if samples else None
     given = construct(_Sizing, architecture, ignored=[key for key in architecture if key != "input_size"]).input_size
     is_pretrained = architecture.get("pretrained") or config.settings.pretrained_model
-    brings_its_size = is_pretrained and architecture["name"].startswith(("timm:", "torchvision:"))
+    brings_its_size = is_pretrained and architecture["name"].startswith(("timm:", "torchvision:", "hf:"))
     if given is None and small_size and not brings_its_size and _takes(model, architecture, small_size):
         given = small_size
     size = list(height_and_width(given or defaults.size))

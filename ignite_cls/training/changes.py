@@ -18,7 +18,7 @@ from .handler_classes import ResumeRules, stored_rules
 # compared by its description.
 _NOT_SETTINGS = ("Architecture.Decoder.out_channels", "Global.output_dir", "Global.checkpoints", "Global.task")
 _APPLICABLE = (
-    *("Global.epoch_num", "Optimizer.lr", "Global.device", "Global.max_lost_share"),
+    *("Global.epoch_num", "Optimizer.lr", "Global.device", "Global.max_lost_share", "Global.feature_cache_dir"),
     *("Global.print_batch_step", "Global.log_smooth_window", "Global.use_tensorboard", "Global.cal_metric_*"),
     *("Global.save_*", "Global.eval_*", "Metric.every_batches", "Metric.per_class"),
     *(f"Global.{key}" for key in INERT_GLOBALS),

@@ -29,6 +29,7 @@ from ..support.console import file_log
 from ..support.randomness import seed_host
 from ..support.run_names import SAMPLE_IMAGES
 from ..tasks.catalogue import with_task_defaults
+from .frozen_features import frozen_features
 from .resuming import accept_changes, check_data, continue_from_file, is_finished, leave_finished, resume
 from .run_files import holds_only_samples, read_summary
 from .run_folder import RunFolder
@@ -65,6 +66,7 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
     if checkpoint:
         check_data(checkpoint, experiment)
     trainer = build_trainer(experiment)
+    features = frozen_features(trainer, experiment)
 
     if checkpoint and is_finished(checkpoint, trainer, config, changes):
         leave_finished(changes, config)
@@ -85,12 +87,16 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
     on_main(begin)
     _introduce(experiment, trainer)
     on_step_end(trainer.engine, lambda engine: folder.note_checkpoint())
+    if features:
+        features.install()
     trainer.run()
     on_any_rank(False)  # no rank leaves, and so gets rank 0 killed, before the files are written
     stop = run_state(trainer.engine).stop
     folder.note_checkpoint(is_finished=not stop or stop.finished)
     if stop and not stop.finished:
         logger.info("Saved at step %d. Run the same command again to continue.", trainer.engine.state.iteration)
+    elif features:
+        features.tidy_up()
     if stop and stop.signal:
         raise Interrupted(stop.signal)
     return _conclude(experiment, trainer, folder)
@@ -140,13 +146,31 @@ def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retes
         if experiment.splits.training and not (folder.path / "net_info.json").exists():
             folder.write_json("net_info.json", net_info(experiment.model, experiment.pipelines.evaluation.input_shape))
         averages = [name.removeprefix("best_") for name in summary if name.startswith("best_")]
-        for name in ("last", "best", *(key for average in averages for key in (average, f"best_{average}")), "test"):
+        for name in (
+            "start",
+            "last",
+            "best",
+            *(key for average in averages for key in (average, f"best_{average}")),
+            "test",
+        ):
             if summary.get(name):
                 logger.info("%-9s %s", f"{name}:", format_values(summary[name]))
+        _compare_with_start(summary, experiment.config.metric.main_indicator)
         logger.info("Files are in %s", folder.path)
         if model_file and (images := _images_to_try(experiment, folder.path / SAMPLE_IMAGES)):
             logger.info("Try it: %s", one_line(shlex.join([*_own_command(), "predict", str(model_file), *images])))
     return summary
+
+
+def _compare_with_start(summary: dict[str, Any], metric: str) -> None:
+    start, best = summary.get("start") or {}, summary.get("best") or {}
+    if start.get(metric) is None or best.get(metric) is None:
+        return
+    if best.get("best_step") == 0:
+        logger.info("Training did not beat the %s of its start, so best.pth holds the first weights.", metric)
+        return
+    counts = f", with {best['fixed']:,} samples fixed and {best['broken']:,} broken" if "fixed" in best else ""
+    logger.info("Before and after: %s went from %.4f to %.4f%s.", metric, start[metric], best[metric], counts)
 
 
 def _own_command() -> list[str]:

@@ -22,12 +22,14 @@ from ..config.shorthand import handler_sections
 from ..data.feeds import TrainingFeed
 from ..engines import create_trainer
 from ..errors import suggest
+from ..evaluation.against_start import AgainstStart
 from ..evaluation.scoring import Scorer
 from ..experiment.build import Experiment
 from ..experiment.idle_settings import warn_of_no_effect
 from ..handlers.core.collective import world_size
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
+from ..models.trunk import past_trunk
 from ..optim.factory import build_optimizer
 from ..support.text_files import user_path
 from .handler_classes import handler_class, rules_to_store, stage_of
@@ -81,15 +83,19 @@ def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lam
     scaler = GradScaler(runtime.device.type) if amp_dtype == torch.float16 else None
 
     def prepare(batch: Any) -> tuple[Any, Any]:
-        inputs, targets = feed.prepare(batch, runtime.device)
+        inputs, targets = trainer.feed.prepare(batch, runtime.device)
         return runtime.in_memory_format(inputs), targets
+
+    def forward(module: nn.Module, inputs: Any, targets: Any) -> Any:
+        with past_trunk(module, inputs) as rest_inputs:
+            return task.forward(module, rest_inputs, targets)
 
     engine = create_trainer(
         _wrapped(model, runtime.device, settings.compile),
         optimizer,
         criterion,
         prepare,
-        task.forward,
+        forward,
         runtime.device,
         settings.seed,
         settings.accumulation_steps,
@@ -184,7 +190,7 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
         "total_steps": trainer.total_steps,
         "steps_per_epoch": trainer.feed.steps_per_epoch,
         "evaluator": trainer.scorer.evaluator,
-        "evaluate": lambda module: trainer.scorer.score_sets(module, experiment.evaluation, validates=True),
+        "evaluate": _evaluation(trainer, experiment),
         "score_batch": task.score_batch,
         "metric": config.metric.main_indicator,
         "mode": config.metric.mode,
@@ -193,6 +199,7 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
         "metadata": {
             "config": task.stored_config(),
             "task": task.describe(),
+            **({"network": experiment.network} if experiment.network else {}),
             "preprocessing": experiment.pipelines.evaluation.describe() if knows_preprocessing else None,
             "training_preprocessing": experiment.pipelines.training.describe(),
             "run": {
@@ -204,6 +211,13 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
             },
         },
     }
+
+
+def _evaluation(trainer: Trainer, experiment: Experiment) -> Callable[[nn.Module], Any]:
+    if not experiment.config.settings.eval_at_start:
+        return lambda module: trainer.scorer.score_sets(module, experiment.evaluation, validates=True)
+    comparison = trainer.states["against_start"] = AgainstStart(trainer.scorer, experiment.task)
+    return lambda module: comparison.score_sets(module, experiment.evaluation, trainer.engine.state.iteration)
 
 
 def conditions(experiment: Experiment) -> dict[str, Any]:

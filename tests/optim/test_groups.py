@@ -61,7 +61,7 @@ def test_timms_optimizers_by_name(cli, classifier, name):
     cli("train", merged(classifier, Optimizer={"name": f"timm:{name}", "weight_decay": 0.01}))
     group = torch.load("run/latest.pth")["optimizer"]["param_groups"][0]
     theirs = timm.optim.create_optimizer_v2([torch.zeros(1, requires_grad=True)], name, 1, 0.01)
-    assert all(group[key] == value for key, value in theirs.defaults.items() if key != "lr")
+    assert all(group[key] == value for key, value in theirs.defaults.items() if key not in ("lr", "foreach"))
     assert weights("run")["head.weight"].isfinite().all()
 
 

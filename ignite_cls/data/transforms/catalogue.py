@@ -23,12 +23,19 @@ Operation = tuple[str, Section]
 DECODERS = {op.__name__: op for op in (decoders.Decode, decoders.DecodeImagePIL, decoders.DecodeImage)}
 TEXT_RESIZES = {
     op.__name__: op
-    for op in (text_resize.RecTVResize, text_resize.SVTRResize, text_resize.RecDynamicResize, text_resize.RatioResize)
+    for op in (
+        text_resize.RecTVResize,
+        text_resize.SVTRResize,
+        text_resize.RecDynamicResize,
+        text_resize.RatioResize,
+        text_resize.LineResize,
+    )
 }
 OWN_OPERATIONS: dict[str, Any] = {
     **DECODERS,
     **TEXT_RESIZES,
-    **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, scene.SceneAug, batched.AlternatingFlip)},
+    **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, batched.AlternatingFlip)},
+    **{op.__name__: op for op in (scene.SceneAug, scene.PenAug)},
     "TurnTallText": turning.TurnTallText,
     **dict.fromkeys(("PARSeqAug", "PARSeqAugPIL"), parseq.PARSeqAug),
 }

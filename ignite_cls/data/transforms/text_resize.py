@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import random
+from bisect import bisect
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal
 
 import cv2
 import numpy as np
 from PIL import Image
 
+from ...handlers.core.limits import require_range
 from ..images import Picture, as_array, as_pil, stored_size
 from .limits import check_resized, check_size
 
@@ -80,7 +83,39 @@ class RecDynamicResize(TextResize):
         return self.size[0], int(self.size[0] * max(width / height, self.size[1] / self.size[0]))
 
 
-class RatioResize(TextResize):
+class BucketResize(TextResize):
+    """An image's shape picks one of a few sizes, and a batch holds images of one of them."""
+
+    def bucket(self, width: int, height: int) -> int:
+        raise NotImplementedError
+
+
+class LineResize(BucketResize):
+    """Keeps the aspect ratio to within a tenth, from one character to a full line, with no padding.
+
+    Args:
+        stretch: Widen every image by this factor, to give narrow writing more frames.
+    """
+
+    padding = False
+
+    def __init__(self, height: int = 32, stretch: float = 1.0, min_width: int = 32, max_width: int = 4096) -> None:
+        require_range(0.1, 10, stretch=stretch)
+        require_range(8, max_width, min_width=min_width)
+        check_size("height and max_width", [height, max_width])
+        self.height, self.stretch, self.widths = height, stretch, [min_width]
+        while self.widths[-1] < max_width:
+            self.widths.append(min(max_width, max(self.widths[-1] + 8, 8 * round(self.widths[-1] * 1.2 / 8))))
+        self._bounds = [math.sqrt(narrower * wider) for narrower, wider in pairwise(self.widths)]
+
+    def bucket(self, width: int, height: int) -> int:
+        return bisect(self._bounds, self.stretch * self.height * width / height)
+
+    def output_size(self, width: int, height: int) -> Size:
+        return self.height, self.widths[self.bucket(width, height)]
+
+
+class RatioResize(BucketResize):
     """The resizing of the multi-size datasets: the rounded aspect ratio picks a bucket, and the bucket a size."""
 
     def __init__(

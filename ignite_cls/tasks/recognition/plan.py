@@ -25,11 +25,19 @@ from ..planning import (
 NearestSize = Callable[[int, int], Size]
 
 
-def plan_recognition(config: Config, nearest_size: NearestSize, for_testing_only: bool, findings: Findings) -> Plan:
+def plan_recognition(
+    config: Config,
+    nearest_size: NearestSize,
+    for_testing_only: bool,
+    findings: Findings,
+    defaults: tuple[Operation, Operation] | None = None,
+) -> Plan:
+    """``defaults`` are the decoder and the resize that the model's weights expect, where they are known."""
     normalize = operation("Normalize", mean=[0.5], std=[0.5])
-    default = operation("RecTVResize", image_shape=list(nearest_size(32, 128)), padding=False)
+    stretching = operation("RecTVResize", image_shape=list(nearest_size(32, 128)), padding=False)
+    decoder, default = defaults or (default_decoder(config["Architecture"]), stretching)
     training = _with_resize(listed_operations(config.train) or [], config.train, default, nearest_size, findings)
-    training = completed(training, default_decoder(config["Architecture"]), normalize)
+    training = completed(training, decoder, normalize)
     resize_name, resize_options = named(training, TEXT_RESIZES)[0]
     inherited = (resize_name, resize_options.without("jitter"))
     listed = listed_operations(config.eval)
@@ -82,7 +90,7 @@ def _fitted(entry: Operation, nearest_size: NearestSize, findings: Findings) -> 
     if taken == sizes:
         return entry
     is_width_bound = nearest_size(1, 10**6)[1] != 10**6
-    if is_width_bound or name not in ("RatioResize", "RecDynamicResize"):
+    if is_width_bound or name not in ("RatioResize", "RecDynamicResize", "LineResize"):
         shape, kind = list(taken[-1]), "RecTVResize" if resize.interpolation == "bicubic" else "SVTRResize"
         fitted = operation(kind, image_shape=shape, padding=resize.padding and not isinstance(resize, RatioResize))
         wording = f"{shape[0]} x {shape[1]}"
@@ -90,6 +98,8 @@ def _fitted(entry: Operation, nearest_size: NearestSize, findings: Findings) -> 
         height, changed = taken[0][0], options.copy()
         if isinstance(resize, RatioResize):
             changed.update(base_shape=[[width, height] for width, _ in resize.base_shape], base_h=height)
+        elif name == "LineResize":
+            changed["height"] = height
         else:
             changed["image_shape"] = list(taken[0])
         fitted, wording = (name, changed), f"a height of {height}"

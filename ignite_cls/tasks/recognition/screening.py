@@ -19,10 +19,11 @@ from ...data.samples import Samples
 from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
 from ...data.transforms.limits import check_resized
-from ...data.transforms.text_resize import RecTVResize, Size
+from ...data.transforms.text_resize import LineResize, RecTVResize, Size
 from ...data.transforms.turning import TURNED_FROM
 from ...errors import listed
 from ...handlers.evaluation import evaluation_mode
+from ...models.recognition.graph_recogniser import GraphRecogniser
 from ...support.findings import Findings
 from .codec import TextCodec
 
@@ -103,6 +104,10 @@ class TextCheck(LabelCheck):
         wanted = math.ceil(needed * width / frames)
         if self._model.nearest_input_size(height, wanted) != (height, wanted):  # type: ignore[operator]
             fix = f"The longest needs {needed} frames: widen the encoder to {wanted}, and raise out_char_num."
+        elif isinstance(self._resize, LineResize):
+            key = "max_width" if width >= self._resize.widths[-1] else "stretch"
+            value = wanted if key == "max_width" else math.ceil(10 * self._resize.stretch * needed / frames + 1) / 10
+            fix = f"The longest needs {needed} frames, which LineResize's {key}: {value} would give."
         else:
             fix = f"The longest needs {needed} frames, which an image width of {wanted} would give."
         reason = "need more CTC frames than the model has (one a character, and one between equal neighbours)"
@@ -148,7 +153,8 @@ class TextCheck(LabelCheck):
 
     def report_forgetting(self, old_labels: Sequence[str]) -> None:
         covered = len(self.seen.intersection(old_labels))
-        if covered < _LITTLE_COVERAGE * len(set(old_labels)):
+        # A general model's dictionary is kept far wider than the data on purpose.
+        if not isinstance(self._model, GraphRecogniser) and covered < _LITTLE_COVERAGE * len(set(old_labels)):
             self._findings.warn(
                 "little_coverage",
                 f"The new data covers only {covered} of the old dictionary's {len(set(old_labels))} characters, so "

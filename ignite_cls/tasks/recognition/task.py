@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from ...support.findings import Findings
 from ..base import Criterion, ExportPlan, Task
 from ..planning import Plan
 from ..results import Analysis, Prediction, SampleResult
+from .borrowed import borrowed_defaults, leaves_network_to_weights, settle_borrowed_network
 from .codec import CODECS, Outputs, TextCodec
 from .declarations import check_components, check_post_process, declared_codec, declared_loss, label_operations
 from .ensemble import VotingEnsemble
@@ -31,6 +33,7 @@ from .losses import LOSSES
 from .plan import plan_recognition
 from .scores import GUIDE_SCORES, SCORES, Reading, RecognitionScores, ScoreOptions
 from .screening import TextCheck, share_of_vertical_text
+from .scripts import dictionary_for
 
 
 def _asks_to_reverse(is_reverse: bool = False, gtc_label_encode: Section | None = None) -> bool:
@@ -49,22 +52,20 @@ class Recognition(Task):
         super().__init__(config, findings)
         self.options: ScoreOptions = self.metric_options(ScoreOptions, ["RecMetric", "RecGTCMetric"])
         self._decoder = config["Architecture"]["Decoder"]
-        self.codec = self._stored_codec(stored) if stored else self._new_codec()
-        self.labels = self.codec.labels
+        self._set_codec(self._stored_codec(stored) if stored else self._new_codec())
+        self._has_own_labels = bool(stored or config.settings.character_dict_path)
         self.score_names = SCORES + (GUIDE_SCORES if self.codec.guide else ())
         self._text_scores = TextScores(**vars(self.options))
-        self._own_decoding = None
         self._is_forbidden: Tensor | None = None
-        if is_import_path(str(config["PostProcess"].get("name"))):
-            section = config["PostProcess"]
-            self._own_decoding = construct(find(section, {}, "post-processor"), section, {"characters": self.labels})
         # Evaluation reports the codec's own loss even when training uses an imported one, so it needs no such code.
         trains_on_it = config["Loss"]["name"] == f"{self.codec.scheme}Loss"
         self._evaluation_loss = construct(self.codec.loss, config["Loss"] if trains_on_it else Section())
 
     @classmethod
     def fill_defaults(cls, draft: Section) -> None:
-        if not draft["Architecture"].get("Encoder"):
+        if leaves_network_to_weights(draft):
+            settle_borrowed_network(draft)
+        elif not draft["Architecture"].get("Encoder"):
             raise draft.error("needs an 'Encoder' for a recogniser, such as {name: SmallTextEncoder}.", "Architecture")
         super().fill_defaults(draft)
         draft["Architecture"].child("Decoder").setdefault("name", "CTCDecoder")
@@ -78,6 +79,37 @@ class Recognition(Task):
         config = super().stored_config()
         config["Architecture"]["Decoder"]["out_channels"] = self.num_outputs  # OpenOCR builds its model from this
         return config
+
+    def _set_codec(self, codec: TextCodec) -> None:
+        self.codec, self.labels, section = codec, codec.labels, self.config["PostProcess"]
+        self._own_decoding = None
+        if is_import_path(str(section.get("name"))):
+            self._own_decoding = construct(find(section, {}, "post-processor"), section, {"characters": self.labels})
+
+    def adopt(self, checkpoint: Mapping[str, Any]) -> None:
+        architecture = self.config["Architecture"]
+        brings_network = (checkpoint.get("network") or {}).get("kind") == "graph_recogniser"
+        if brings_network and architecture.get("Encoder"):
+            raise architecture.error(
+                "PP-OCR's weights bring their own network. Remove Encoder, Decoder and in_channels, "
+                "or write a new config with: ignite-cls init DATA --pretrained FILE",
+                "Encoder",
+            )
+        if not brings_network and not architecture.get("Encoder"):
+            raise architecture.error("needs a 'name' for a classifier, or an 'Encoder' for a recogniser.")
+        if brings_network:
+            self.network = checkpoint["network"]
+        if self._learns_labels:
+            self._set_codec(replace(self.codec, labels=list(checkpoint["task"]["labels"]), lower_case=False))
+
+    @property
+    def _learns_labels(self) -> bool:
+        return self.network is not None and not self._has_own_labels
+
+    def learn_labels(self, samples: Samples) -> None:
+        if self._learns_labels:
+            used = {character for label in samples.labels() for character in label} - {"\r", "\n"}
+            self._set_codec(replace(self.codec, labels=dictionary_for(self.labels, used)))
 
     def _stored_codec(self, stored: Mapping[str, Any]) -> TextCodec:
         options = dict(stored["codec"])
@@ -121,7 +153,8 @@ class Recognition(Task):
 
     def source_options(self) -> dict[str, Any]:
         return {
-            "alphabet": self.labels,
+            # A borrowed dictionary is about to be cut down to what the labels use.
+            "alphabet": [label for label in self.labels if label.isascii()] if self._learns_labels else self.labels,
             "can_encode": lambda text: len(self.codec.known_part(text)) == len(text),
             "max_text_length": self.codec.max_length,
         }
@@ -148,7 +181,8 @@ class Recognition(Task):
                 f"labels may have {longest}. Set it to {longest}.",
             )
         nearest_size = getattr(model, "nearest_input_size", lambda height, width: (height, width))
-        return plan_recognition(self.config, nearest_size, for_testing_only, self.findings)
+        defaults = borrowed_defaults(self.network["height"], for_testing_only) if self.network else None
+        return plan_recognition(self.config, nearest_size, for_testing_only, self.findings, defaults)
 
     def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
         has_frames = isinstance(model, Recogniser) and self.codec.has_frames
@@ -184,6 +218,9 @@ class Recognition(Task):
 
     def metric(self, is_validation: bool) -> RecognitionScores:
         return RecognitionScores(self._read, self.options)
+
+    def are_right(self, outputs: Outputs, labels: Sequence[str]) -> list[bool]:
+        return [text == label for text, label in zip(_texts(self.predictions(outputs)), labels, strict=True)]
 
     def _read(self, outputs: Outputs, targets: Any, labels: Sequence[str]) -> Reading:
         heads = [(_texts(self.predictions(outputs)), [self.codec.reference(label) for label in labels])]
