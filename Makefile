@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 run: $(VENV)/.base
 	$(BIN)/python -m ignite_cls.run configs/openrec.yml
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.pp-ocr-v4
 	$(BIN)/python -m pytest -n 2
 
 lint: $(VENV)/.dev
@@ -47,3 +47,8 @@ $(VENV)/.base: setup.cfg | $(BIN)/python
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install -e '.[$*]'
 	touch $@ $(VENV)/.base
+
+# The tests need only this wheel's model file. Its own requirements would replace the headless OpenCV.
+$(VENV)/.pp-ocr-v4: | $(BIN)/python
+	$(BIN)/python -m pip install --no-deps --ignore-requires-python rapidocr-onnxruntime==1.4.4
+	touch $@

@@ -15,6 +15,7 @@ from ignite_cls import train
 from ignite_cls.commands import main
 from tests.support.configs import folder_config, merged, with_mishap, words_config, write_config
 from tests.support.paths import ROOT
+from tests.support.pp_ocr import write_tiny_pp_ocr
 from tests.support.toy_jobs import random_words, write_class_folders, write_words
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -110,6 +111,17 @@ def classifier(pictures):
 @pytest.fixture
 def recogniser(words):
     return words_config(words / "train.txt", words / "val.txt")
+
+
+@pytest.fixture(scope="session")
+def tiny_pp_ocr(tmp_path_factory):
+    return write_tiny_pp_ocr(tmp_path_factory.mktemp("pp_ocr") / "tiny.onnx")
+
+
+@pytest.fixture
+def tuning(recogniser, tiny_pp_ocr):
+    """A config that starts from a PP-OCR file."""
+    return recogniser | {"Architecture": {"pretrained": str(tiny_pp_ocr)}}
 
 
 @pytest.fixture(scope="session")

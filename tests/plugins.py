@@ -134,6 +134,18 @@ class Mishap:
                 signal.raise_signal(getattr(signal, name))
 
 
+class Kills:
+    """Kills its process at each step for which there is a file 'kill_STEP', and removes that."""
+
+    def attach(self, engine):
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self.act)
+
+    def act(self, engine):
+        if rank() == 0 and os.path.exists(order := f"kill_{engine.state.iteration}"):
+            os.remove(order)
+            signal.raise_signal(signal.SIGKILL)
+
+
 class Notes:
     """Declares nothing, like a handler that only reports to a tracking service."""
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import io
 import logging
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,17 +14,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..data.feeds import EvaluationSamples
-from ..errors import UserError, first_line, import_extra
+from ..errors import UserError, import_extra
 from ..experiment.trained_model import TrainedModel
 from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
+from ..models.graph.reading import trace
 from ..models.onnx_file import OnnxModel, onnx_metadata, with_checksum
 from ..tasks.base import ExportPlan
 
 logger = logging.getLogger(__name__)
 
-_OPSET = 17
 _IMAGES_VERIFIED = 64
 _LARGEST_GAP = 1e-2
 _TIE = 1e-5
@@ -73,24 +71,10 @@ def _folded(module: nn.Module) -> nn.Module:
 
 def _traced(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportPlan) -> bytes:
     free_axes = {"images": {0: "batch", **plan.free_input_axes}, plan.output: {0: "batch", **plan.free_output_axes}}
-    file = io.BytesIO()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; verification finds what does
-            # The tracing exporter takes a second or two, needs no further package, and gives an LSTM a free length.
-            torch.onnx.export(
-                model.eval(),
-                (torch.zeros(2, *input_shape),),
-                file,  # type: ignore[arg-type]
-                input_names=["images"],
-                output_names=[plan.output],
-                dynamic_axes=free_axes,
-                opset_version=_OPSET,
-                dynamo=False,
-            )
-    except RuntimeError as error:
-        raise UserError(f"This model cannot be exported to ONNX: {first_line(error)}") from None
-    return file.getvalue()
+        return trace(model.eval(), torch.zeros(2, *input_shape), free_axes)
+    except ValueError as error:
+        raise UserError(f"This model cannot be exported to ONNX: {error}") from None
 
 
 def _inputs(feed: EvaluationSamples | None, input_shape: tuple[int, int, int]) -> Iterator[Tensor]:

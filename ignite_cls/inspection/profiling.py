@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..experiment.build import Experiment
 from ..experiment.trained_model import TrainedModel
+from ..models import build_model
 from ..models.cost import net_info
 from ..models.onnx_file import OnnxModel
 from ..training.trainer import build_trainer
@@ -60,7 +61,7 @@ def profile_model(trained: TrainedModel, batch_size: int, runs: int) -> dict[str
     images = trained.runtime.in_memory_format(torch.randn(batch_size, *input_shape, device=device))
     milliseconds = 1000 * np.array(_seconds_each(lambda: model(images), device, runs))
     if isinstance(model, OnnxModel):
-        info, measured = model.description["net_info"], "the whole process"
+        info, measured = model.description["net_info"] or _cost_of_published(trained), "the whole process"
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     else:
         with _PeakBytes() as activations:
@@ -76,6 +77,12 @@ def profile_model(trained: TrainedModel, batch_size: int, runs: int) -> dict[str
         "peak_memory_mb": peak / 2**20,
         "peak_memory_of": measured,
     }
+
+
+def _cost_of_published(trained: TrainedModel) -> dict[str, Any]:
+    """Someone else's ONNX file does not state it, so it is counted on a copy in torch."""
+    model = build_model(trained.config["Architecture"], trained.task.num_outputs)
+    return net_info(model, trained.pipeline.input_shape)
 
 
 def profile_data(experiment: Experiment, runs: int) -> dict[str, Any]:

@@ -30,7 +30,9 @@ def pretrained_source(architecture: Section, settings: Section | None = None) ->
             weights = published_weights(architecture)
             return Pretrained(architecture["name"], {"state_dict": weights})
         try:
-            return Pretrained(str(section[key]), _read(section, key, (settings or Section()).get("pretrained_dict_path")))
+            return Pretrained(
+                str(section[key]), _read(section, key, (settings or Section()).get("pretrained_dict_path"))
+            )
         except UserError as error:
             raise section.error(str(error), key) from None
     return None

@@ -129,6 +129,8 @@ def describe():
 def breaks(released, present):
     """Why a call that fitted the released parameters may not fit the present ones, or mean something else."""
     in_order = [text for text in released if not text.startswith("*")]
+    # A parameter that was required may gain a default.
+    present = [name if (name := text.partition("=")[0]) in in_order else text for text in present]
     faults = [f"{text} has moved or changed" for k, text in enumerate(in_order) if present[k : k + 1] != [text]]
     by_keyword = {text.lstrip("*") for text in present}
     faults += [f"{text} is gone or has changed" for text in released if text[0] == "*" and text[1:] not in by_keyword]

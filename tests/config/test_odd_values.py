@@ -34,7 +34,7 @@ ODD_VALUES += ["[]", "[0]", "[-1, 2]", "[9, 1]", "[1, 2, 3]", "[nan, 1]", "[a]",
 NEEDED = {"step_size": 1, "milestones": [1], "size": 8, "patience": 2, "seconds": 99, "max_norm": 1, "parts": "head"}
 NEEDED |= {"degrees": 5, "padding": 1, "kernel_size": 3}
 # Where -1 is a name, a seed, or has a meaning of its own.
-MAY_BE_NEGATIVE = ("seed", "output_dir", "encoding", "_path", "delimiter", "fill", "maximize", "padding", "_channels")
+MAY_BE_NEGATIVE = ("seed", "_dir", "encoding", "_path", "delimiter", "fill", "maximize", "padding", "_channels")
 
 
 def options_of(factory):

@@ -3,15 +3,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from torchvision.transforms.v2 import functional as tv
 
 from ignite_cls.config.loading import load_config
 from ignite_cls.data.pipeline import Pixels
 from ignite_cls.data.transforms import batched, parseq, photo
-from ignite_cls.data.transforms.text_resize import RatioResize
+from ignite_cls.data.transforms.scene import PenAug
+from ignite_cls.data.transforms.text_resize import LineResize, RatioResize
 from ignite_cls.experiment.build import build_experiment
-from ignite_cls.support.randomness import mix
+from ignite_cls.support.randomness import mix, seed_host
 from tests.support.configs import merged
 
 
@@ -63,3 +66,17 @@ def test_each_parseq_operation_changes_the_picture(mode):
 def test_multi_size_padding_goes_left_on_pillow_and_right_on_arrays():
     narrow = np.zeros((40, 20, 3), np.uint8)
     assert (RatioResize()(narrow)[1], RatioResize(interpolation="bilinear")(narrow)[1]) == ((32, 64), (0, 32))
+
+
+@given(st.integers(20, 200), st.floats(1, 60), st.floats(1, 2))
+def test_line_resize_keeps_the_aspect_ratio(height, ratio, stretch):
+    width = round(height * ratio)
+    rows, columns = LineResize(stretch=stretch).output_size(width, height)
+    assert rows == 32 and 0.88 < columns / (32 * stretch * width / height) < 1.13
+
+
+@given(st.integers(1, 80), st.integers(1, 400), st.sampled_from([(), (3,)]), st.integers(0, 1000))
+def test_pen_aug_keeps_the_size_and_the_ground(height, width, channels, seed):
+    seed_host(seed)
+    blank = np.full((height, width, *channels), 200, np.uint8)
+    assert np.array_equal(PenAug()(blank), blank)

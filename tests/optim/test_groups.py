@@ -60,8 +60,9 @@ def test_a_new_rate_on_resume_keeps_the_groups_in_proportion(cli, classifier):
 def test_timms_optimizers_by_name(cli, classifier, name):
     cli("train", merged(classifier, Optimizer={"name": f"timm:{name}", "weight_decay": 0.01}))
     group = torch.load("run/latest.pth")["optimizer"]["param_groups"][0]
-    theirs = timm.optim.create_optimizer_v2([torch.zeros(1, requires_grad=True)], name, 1, 0.01)
-    assert all(group[key] == value for key, value in theirs.defaults.items() if key not in ("lr", "foreach"))
+    theirs = timm.optim.create_optimizer_v2([torch.zeros(1, requires_grad=True)], name, 0.01, 0.01)
+    settings = {key: value for key, value in theirs.defaults.items() if key not in ("lr", "foreach")}
+    assert {key: group[key] for key in settings} == settings
     assert weights("run")["head.weight"].isfinite().all()
 
 

@@ -95,7 +95,7 @@ TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|
 MAY_SAY = {
     TASK_WORDS: ("tasks", "models", "commands.init", "inspection.starter_config"),
     "Encoder": ("tasks", "models", "config.loading"),  # the shape of an Architecture section
-    "text_resize|codec": ("tasks", "data"),
+    "text_resize|codec": ("tasks", "data", "models.recognition.pp_ocr"),  # which describes foreign weights
 }
 
 

@@ -49,7 +49,7 @@ def read_graph(model: Any) -> Graph:
     values = {tensor.name: _array(onnx, tensor) for tensor in model.graph.initializer}
     same_as: dict[str, str] = {}
     nodes = []
-    for node in model.graph.node:
+    for node in (inner for outer in model.graph.node for inner in _without_size_test(onnx, outer)):
         inputs = [same_as.get(name, name) for name in node.input]
         attributes = {each.name: _attribute(onnx, each) for each in node.attribute}
         if node.op_type == "Constant":
@@ -71,6 +71,14 @@ def read_graph(model: Any) -> Graph:
     graph = Graph(images[0], output, _needed_for(output, nodes), values)
     _check_operators(graph.nodes)
     return graph
+
+
+def _without_size_test(onnx: Any, node: Any) -> list[Any]:
+    """torch exports a squeeze as 'if that size is 1'. In a network it always is, as verification then confirms."""
+    branch = next((each.g for each in node.attribute if each.name == "then_branch"), None)
+    if branch is None or [each.op_type for each in branch.node if each.op_type != "Constant"] != ["Squeeze"]:
+        return [node]
+    return [*branch.node, onnx.helper.make_node("Identity", [branch.output[0].name], node.output)]
 
 
 def _array(onnx: Any, tensor: Any) -> np.ndarray:

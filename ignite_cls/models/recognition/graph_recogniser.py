@@ -61,7 +61,9 @@ def describe_recogniser(graph: Graph, height: int) -> tuple[dict[str, Any], dict
 
 
 def _without_head(graph: Graph) -> tuple[Graph, np.ndarray, np.ndarray]:
-    nodes = graph.nodes[:-1] if graph.nodes and graph.nodes[-1].operator == "Softmax" else graph.nodes
+    nodes = list(graph.nodes)
+    while nodes and nodes[-1].operator in ("Softmax", "Cast"):
+        nodes.pop()
     if len(nodes) < 2 or nodes[-1].operator != "Linear":
         raise ValueError("it does not end in a linear layer with a softmax, as a CTC recogniser does")
     tokens, weight, bias = nodes[-1].inputs

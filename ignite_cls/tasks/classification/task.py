@@ -147,6 +147,11 @@ class Classification(Task):
     def metric(self, is_validation: bool) -> ClassificationScores:
         return ClassificationScores(self.labels, self.options, self.threshold, chooses_threshold=is_validation)
 
+    def are_right(self, outputs: Tensor, labels: Sequence[str]) -> list[bool] | None:
+        if self.positive is not None:
+            return None
+        return (outputs.argmax(dim=1).cpu() == self._index(labels)).tolist()
+
     def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:
         self.threshold = (scores or {}).get("threshold_log_odds")
 
