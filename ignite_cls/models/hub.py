@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import UserError, first_line, import_extra
+from .fast_linear import use_fast_linear
 
 _RESAMPLING = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # as Pillow numbers them
 
@@ -113,6 +114,7 @@ class HubClassifier(nn.Module):
             takes = {**_parameters(self.backbone), **_parameters(self.backbone.base_model)}
             self._options = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in takes else {}
             self.head = nn.Linear(heads[0].in_features if heads else self._width(), num_classes)
+        use_fast_linear(self.backbone)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 

@@ -17,6 +17,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..fast_linear import linear
+
 Value = Any
 """A tensor, or an array of whole numbers."""
 
@@ -230,7 +232,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LayerNormalization": _layer_norm,
     "MatMul": torch.matmul,
     "Gemm": _gemm,
-    "Linear": F.linear,  # not one of ONNX's: see fusion.py
+    "Linear": linear,  # not one of ONNX's: see fusion.py
     "Add": _elementwise(operator.add),
     "Sub": _elementwise(operator.sub),
     "Mul": _elementwise(operator.mul),
