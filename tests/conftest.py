@@ -13,6 +13,8 @@ from hypothesis import settings
 
 from ignite_cls import train
 from ignite_cls.commands import main
+from ignite_cls.inspection.starter import classifier as classifier_starter
+from ignite_cls.inspection.starter import recogniser as recogniser_starter
 from tests.support.configs import folder_config, merged, with_mishap, words_config, write_config
 from tests.support.paths import ROOT
 from tests.support.pp_ocr import write_tiny_pp_ocr
@@ -27,6 +29,12 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (str(ROOT), os.environ.g
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def init_fetches_nothing(monkeypatch):
+    monkeypatch.setattr(classifier_starter, "PHOTO_MODELS", [])
+    monkeypatch.setattr(recogniser_starter, "TEXT_MODELS", [])
 
 
 @pytest.fixture

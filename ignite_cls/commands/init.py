@@ -16,6 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
     parser.add_argument("--out", metavar="FILE", help="where to write the config (default: DATA's name, with .yml)")
     parser.add_argument("--task", choices=("classification", "recognition"), help="instead of working it out")
+    parser.add_argument(
+        "--pretrained",
+        metavar="NAME|FILE|none",
+        help="start from a PP-OCR .onnx file, hf:NAME, timm:NAME or a .pth of ours (default: the best to be had)",
+    )
     add_layout(parser)
     parser.add_argument("--group-column", metavar="COLUMN", help="keep each patient or writer on one side of the split")
     add_encoding(parser)
@@ -24,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..data.layouts.reading import Hints
-    from ..inspection.starter_config import LABELS_OF, starter_for
+    from ..inspection.starter.config import LABELS_OF, starter_for
 
     data = Path(os.path.abspath(os.path.expanduser(arguments.data)))
     out = new_file(
@@ -33,7 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
     dictionary = out.absolute().with_name(f"{out.stem}_dict.txt")
     kind = LABELS_OF.get(arguments.task)
     hints = Hints(arguments.encoding, group_column=arguments.group_column, kind=kind, **layout_options(arguments))
-    starter = starter_for(data, out.stem, dictionary, hints)
+    starter = starter_for(data, out.stem, dictionary, hints, arguments.pretrained)
     if starter.dictionary is not None:
         # The mark outranks Global.encoding, which is meant for the labels.
         encoding = "utf-8-sig" if arguments.encoding else "utf-8"

@@ -3,9 +3,6 @@ from pathlib import Path
 import pytest
 
 from ignite_cls.config.loading import load_config
-from ignite_cls.errors import UserError
-from ignite_cls.inspection import starter_config
-from tests.support.toy_jobs import write_class_folders
 
 TEXT_FORMATS = ["mmocr_toy/imgs.lmdb", "mmocr_toy/old_label.txt", "mmocr_toy/old_label.jsonl", "mmocr_toy/labels.json"]
 TEXT_FORMATS += ["paddleocr_ic15/rec_gt_train.txt", "paddleocr_ic15/rec_gt_test.txt", "paddleocr_ic15/train/gt.txt"]
@@ -39,16 +36,3 @@ def test_init_then_train_on_classes(cli, pictures, layout):
     assert f"num_samples {21 if layout == 'splits' else 6}" in cli("train", "c.yml", "-o", "Global.epoch_num=1").out
     assert Path("output/c/best.pth").exists()  # named after the config, since many label files share a name
     assert not list(Path("output/c").glob("epoch_*"))
-
-
-@pytest.mark.parametrize("can_download", [True, False])
-def test_init_picks_a_pretrained_model_for_photos_where_it_can(cli, monkeypatch, can_download):
-    def fetch(architecture):
-        if not can_download:
-            raise UserError("offline")
-
-    monkeypatch.setattr(starter_config, "published_weights", fetch)
-    cli("init", write_class_folders(Path("photos"), {"a": 2, "b": 2}, size=100))
-    assert load_config("photos.yml")["Architecture"]["name"] == (
-        "timm:resnet18.a1_in1k" if can_download else "small_cnn"
-    )

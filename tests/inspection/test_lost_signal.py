@@ -12,14 +12,8 @@ from ignite_cls.data.images import as_array
 from ignite_cls.data.transforms.turning import TurnTallText
 from ignite_cls.experiment.build import build_experiment
 from ignite_cls.experiment.model_file import open_model
-from ignite_cls.inspection import starter_config
 from tests.support.configs import folder_config, merged, with_mishap, words_config
 from tests.support.published_sets import WORD, Builder
-
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    monkeypatch.setattr(starter_config, "_photo_model", lambda: None)
 
 
 def codes(cli, config, *overrides):

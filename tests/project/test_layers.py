@@ -93,7 +93,7 @@ def test_the_tests_need_nothing_from_the_benchmarks():
 TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|Recogniser"
 # Where a word has another meaning, or where the task is guessed.
 MAY_SAY = {
-    TASK_WORDS: ("tasks", "models", "commands.init", "inspection.starter_config"),
+    TASK_WORDS: ("tasks", "models", "commands.init", "inspection.starter"),
     "Encoder": ("tasks", "models", "config.loading"),  # the shape of an Architecture section
     "text_resize|codec": ("tasks", "data", "models.recognition.pp_ocr"),  # which describes foreign weights
 }

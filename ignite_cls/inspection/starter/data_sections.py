@@ -7,30 +7,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..config.schema import Global
-from ..config.yaml_text import dump_yaml
-from ..data.holding_out import has_groups, in_named_fold, in_share_of_groups
-from ..data.layouts.label_choice import as_column
-from ..data.layouts.reading import Reading
-from ..data.layouts.splits import FoundSplits
-from ..data.layouts.table_splits import fold_column, group_column
-from ..data.screening import LabelCheck, screen
-from ..errors import UserError, listed, one_line
+from ...config.schema import Global
+from ...data.holding_out import has_groups, in_named_fold, in_share_of_groups
+from ...data.layouts.label_choice import as_column
+from ...data.layouts.reading import Reading
+from ...data.layouts.splits import FoundSplits
+from ...data.layouts.table_splits import fold_column, group_column
+from ...data.screening import LabelCheck, screen
+from ...errors import UserError, listed, one_line
+from .recipe import Job, Recipe, indented, setting
 
-BATCH_SIZE = 32
 _HELD_OUT_SHARE = 0.1
-
-
-def inline(value: Any) -> str:
-    return dump_yaml(value, inline=True)
-
-
-def setting(key: str, value: Any, why: str = "") -> str:
-    return f"{key}: {inline(value)}" + (f"  # {one_line(why)}" if why else "")
-
-
-def indented(lines: Sequence[str]) -> list[str]:
-    return [f"  {line}" for line in lines]
 
 
 class StarterData:
@@ -39,7 +26,7 @@ class StarterData:
         self._readings = {"Train": found.train} | {role.title(): each for role, each in found.others.items()}
         self._notes = list(found.notes)
         self._holding_out: list[str] = []
-        self._held_out = ""
+        self._held_out, self._held_out_count = "", 0
         self._add_groups()
         if "Eval" not in self._readings:
             self._hold_out()
@@ -67,6 +54,7 @@ class StarterData:
             ]
             count = in_named_fold(self._readings["Train"].samples, None, first).sum()
             self._held_out = f"{count:,} of those, fold {first} of column {column}"
+            self._held_out_count = int(count)
             return
         if has_groups(train.samples):
             groups = f"value of column {train.dataset['group_column']}" if train.table else "outer folder"
@@ -81,13 +69,18 @@ class StarterData:
         else:
             count = len(train.samples.split(_HELD_OUT_SHARE, is_stratified)[1])
             self._held_out = f"{count:,} of those" if count else "none, as no class has two images"
+        self._held_out_count = int(count)
         if count:
             self._holding_out = [setting("split", _HELD_OUT_SHARE, "this share of Train chooses the best model")]
 
-    def sections(self, training: Sequence[str], evaluation: Sequence[str]) -> list[str]:
-        """With these lines of transforms."""
-        loader = f"loader: {{batch_size_per_card: {BATCH_SIZE}}}"
-        lines = ["Train:", *indented([*self._dataset("Train", training), loader]), ""]
+    def job(self) -> Job:
+        counts = {title: len(reading.samples) for title, reading in self._readings.items()}
+        validation = counts.get("Eval", self._held_out_count)
+        return Job(self._train, max(1, counts["Train"] - self._held_out_count), validation, counts.get("Test", 0))
+
+    def sections(self, recipe: Recipe) -> list[str]:
+        loader, evaluation = f"loader: {{batch_size_per_card: {recipe.batch_size}}}", recipe.evaluation_transforms
+        lines = ["Train:", *indented([*self._dataset("Train", recipe.training_transforms, recipe.dataset), loader]), ""]
         if scored := [*self._holding_out, *self._dataset("Eval", evaluation)]:
             lines += ["Eval:" if evaluation else "Eval:  # with those of Train's transforms that are not random"]
             lines += indented(scored)
@@ -95,10 +88,11 @@ class StarterData:
             lines += ["", "Test:  # scored once, with the best model", *indented(self._dataset("Test", ()))]
         return lines
 
-    def _dataset(self, title: str, transforms: Sequence[str]) -> list[str]:
+    def _dataset(self, title: str, transforms: Sequence[str], more: Sequence[str] = ()) -> list[str]:
         lines = []
         if reading := self._readings.get(title):
             lines = [f"# Labels: {one_line(reading.evidence)}", *(setting(*entry) for entry in reading.dataset.items())]
+        lines += more
         lines += ["transforms:", *indented(transforms)] if transforms else []
         return ["dataset:", *indented(lines)] if lines else []
 

@@ -1,0 +1,1 @@
+"""Write a first config for some data and this machine."""
