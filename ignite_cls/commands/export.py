@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--out", required=True, metavar="FILE.onnx")
     parser.add_argument("--data", metavar="DATA", help="images to verify with (default: the model's Eval data)")
+    parser.add_argument("--for", dest="program", choices=["rapidocr"], help="write a recogniser as RapidOCR loads it")
     add_force(parser)
     add_trust(parser)
     add_overrides(parser)
@@ -24,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.out.endswith(".onnx"):
         raise UserError(f"--out {arguments.out}: the name must end in .onnx.")
     out = new_file(arguments.out, arguments.force)
-    from ..deployment.exporting import export
+    from ..deployment.exporting import export, export_for
     from ..evaluation.data import read_evaluation_data
     from ..experiment.model_file import open_model
 
@@ -41,6 +42,11 @@ def run(arguments: argparse.Namespace) -> None:
         logger.warning(
             "The model's Eval data is not at hand, so it is verified on noise. Pass --data for real images. %s", cause
         )
+    if arguments.program:
+        count, gap = export_for(arguments.program, trained, feed, out)
+        print(f"Wrote {out}. On {count} images, fed as RapidOCR does, its outputs were at most {gap:.1e} from torch's.")
+        print(f'Use it: RapidOCR(params={{"Rec.model_path": {str(out)!r}}})')
+        return
     result = export(trained, feed, out)
     print(
         f"Wrote {out}. ONNX Runtime gave the same {result.answers} answers on "

@@ -5,15 +5,18 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..data.feeds import EvaluationSamples
+from ..data.images import Stored, UnreadableImage, decode
 from ..errors import UserError, import_extra
 from ..experiment.trained_model import TrainedModel
 from ..handlers.core.errors import TrainingError
@@ -41,11 +44,8 @@ class Verification:
 
 def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> Verification:
     """The file appears only once it is verified: on the feed's images or, without one, on noise."""
-    onnx = import_extra("onnx", "onnx")
-    if isinstance(trained.model, OnnxModel):
-        raise UserError("That is already an ONNX file. Export from the .pth file.")
-    model, input_shape = copy.deepcopy(trained.model).cpu(), trained.pipeline.input_shape
-    plan = trained.task.plan_export(model, trained.pipeline)
+    onnx, input_shape = import_extra("onnx", "onnx"), trained.pipeline.input_shape
+    model, plan = _exportable(trained)
     graph = onnx.load_from_string(_traced(_folded(model), input_shape, plan))
     description = {
         "config": trained.task.stored_config(),
@@ -60,6 +60,37 @@ def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> 
         return _verify(trained, OnnxModel(partial), _inputs(feed, input_shape), plan.other_widths)
 
 
+def export_for(program: str, trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> tuple[int, float]:
+    """As ``export``, for another program to load. Gives the number of images verified, and the largest gap."""
+    onnx = import_extra("onnx", "onnx")
+    model, plan = _exportable(trained)
+    target = trained.task.export_target(program, copy.deepcopy(model), trained.pipeline)
+    traced = _traced(_folded(model), trained.pipeline.input_shape, plan, opset_version=target.opset)
+    images = _images(feed)
+    with atomic_path(out) as partial:
+        partial.write_bytes(target.wrap(onnx.load_from_string(traced)).SerializeToString())
+        return len(images), target.verify(partial, images)
+
+
+def _exportable(trained: TrainedModel) -> tuple[nn.Module, ExportPlan]:
+    """A copy of the model."""
+    if isinstance(trained.model, OnnxModel):
+        raise UserError("That is already an ONNX file. Export from the .pth file.")
+    model = copy.deepcopy(trained.model).cpu()
+    return model, trained.task.plan_export(model, trained.pipeline)
+
+
+def _images(feed: EvaluationSamples | None) -> list[Stored]:
+    """Evaluation images from all over the set, and noise of several shapes."""
+    random = np.random.default_rng(0)
+    images: list[Stored] = [random.integers(64, 192, (32, width, 3), np.uint8) for width in (20, 100, 600)]
+    samples = feed.maker.samples if feed else None
+    for part, row in map(samples.locate, samples.spread(_IMAGES_VERIFIED)) if samples else ():
+        with suppress(UnreadableImage):
+            images.append(decode(part.source.read(row)))
+    return images
+
+
 def _folded(module: nn.Module) -> nn.Module:
     """Let each part that knows how merge its branches. The exporter itself folds a convolution's own batch norm."""
     if hasattr(module, "folded"):
@@ -69,10 +100,10 @@ def _folded(module: nn.Module) -> nn.Module:
     return module
 
 
-def _traced(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportPlan) -> bytes:
+def _traced(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportPlan, **options: Any) -> bytes:
     free_axes = {"images": {0: "batch", **plan.free_input_axes}, plan.output: {0: "batch", **plan.free_output_axes}}
     try:
-        return trace(model.eval(), torch.zeros(2, *input_shape), free_axes)
+        return trace(model.eval(), torch.zeros(2, *input_shape), free_axes, **options)
     except ValueError as error:
         raise UserError(f"This model cannot be exported to ONNX: {error}") from None
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..data.filesystem import exists, is_folder
 from ..data.images import UnreadableImage
@@ -23,6 +24,7 @@ from ..data.sources.adapted import as_stored
 from ..errors import UserError
 from ..experiment.model_file import open_model
 from ..experiment.trained_model import TrainedModel
+from ..models.onnx_file import OnnxModel
 from ..tasks.ensemble import Member, PredictOptions
 from ..tasks.results import Prediction
 
@@ -74,12 +76,36 @@ class Predictor:
         """The class names, or the dictionary."""
         return list(self._task.labels)
 
+    @property
+    def module(self) -> nn.Module:
+        """The network, in evaluation mode and on its device. It takes preprocessed images."""
+        if len(self._models) > 1 or isinstance(self._models[0].model, OnnxModel):
+            raise UserError("Only a predictor of one .pth file has a torch network. Open that file by itself.")
+        return self._models[0].model
+
+    @torch.no_grad()
+    def embed(self, inputs: Any) -> Tensor:
+        """Features on the CPU: [D] for one image, and [N, D] in input order for anything more.
+
+        A classifier's are its last layer's input, and a recogniser's the mean of its encoder's output. Every image
+        must be readable.
+        """
+        model, trained, vectors = self.module, self._models[0], []
+        for chunk in self._chunks(inputs):
+            if faults := [f"{path or 'An image'}: {error}." for path, _, error in chunk if error]:
+                raise UserError(faults[0])
+            loaded = [each[0] for _, each, _ in chunk]
+            vectors += _in_order(
+                trained, loaded, lambda x: self._task.embed(model, trained.runtime.in_memory_format(x)).cpu()
+            )
+        if not vectors:
+            raise UserError("There is no image to embed.")
+        return torch.stack(vectors) if _is_many(inputs) else vectors[0]
+
     def __call__(self, inputs: Any) -> Any:
         """One ``Prediction`` for one image, which must be readable; a list of them for anything more."""
-        is_path = isinstance(inputs, str | os.PathLike)
-        is_many = (is_folder(inputs) or _is_pattern(os.fspath(inputs))) if is_path else not _is_one_image(inputs)
         predictions = list(self.predict(inputs))
-        if is_many:
+        if _is_many(inputs):
             return predictions
         if predictions[0].error:
             raise UserError(f"{predictions[0].path or 'The image'}: {predictions[0].error}.")
@@ -87,12 +113,16 @@ class Predictor:
 
     def predict(self, inputs: Any) -> Iterator[Prediction]:
         """Predictions in input order, a batch in memory at a time. An unreadable image gives one with ``error`` set."""
-        images = _expanded([inputs] if _is_one_image(inputs) else inputs)
-        while chunk := [self._load(image) for image in islice(images, self._batch_size)]:
+        for chunk in self._chunks(inputs):
             readable = [loaded for _, loaded, _ in chunk if loaded]
             answers = iter(self._answer(readable) if readable else ())
             for path, loaded, error in chunk:
                 yield replace(next(answers), path=path) if loaded else Prediction(None, None, path, error=error)
+
+    def _chunks(self, inputs: Any) -> Iterator[list[tuple[str | None, list[Any], str | None]]]:
+        images = _expanded([inputs] if _is_one_image(inputs) else inputs)
+        while chunk := [self._load(image) for image in islice(images, self._batch_size)]:
+            yield chunk
 
     def _load(self, image: Any) -> tuple[str | None, list[Any], str | None]:
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
@@ -105,16 +135,25 @@ class Predictor:
     @torch.no_grad()
     def _answer(self, images: list[list[Any]]) -> list[Prediction]:
         by_model = zip(self._models, self._members, zip(*images, strict=True), strict=True)
-        return self._ensemble.combine([self._run(trained, member, own) for trained, member, own in by_model])
+        return self._ensemble.combine(
+            [_in_order(trained, own, partial(self._ensemble.outputs, member)) for trained, member, own in by_model]
+        )
 
-    def _run(self, trained: TrainedModel, member: Member, images: Sequence[Any]) -> list[Any]:
-        """One member's outputs, in the order of the images."""
-        results: list[Any] = [None] * len(images)
-        for group in inference_batches(images, trained.task.outputs_per_column):
-            inputs = trained.pipeline.to_inputs(Pixels.stack([images[k] for k in group]), trained.runtime.device)
-            for position, output in zip(group, self._ensemble.outputs(member, inputs), strict=True):
-                results[position] = output
-        return results
+
+def _in_order(trained: TrainedModel, images: Sequence[Any], run: Callable[[Tensor], Iterable[Any]]) -> list[Any]:
+    """What ``run`` gives for each of the images, which go through it in batches of one shape."""
+    results: list[Any] = [None] * len(images)
+    for group in inference_batches(images, trained.task.outputs_per_column):
+        inputs = trained.pipeline.to_inputs(Pixels.stack([images[k] for k in group]), trained.runtime.device)
+        for position, output in zip(group, run(inputs), strict=True):
+            results[position] = output
+    return results
+
+
+def _is_many(inputs: Any) -> bool:
+    if isinstance(inputs, str | os.PathLike):
+        return is_folder(os.fspath(inputs)) or _is_pattern(os.fspath(inputs))
+    return not _is_one_image(inputs)
 
 
 def _is_one_image(value: Any) -> bool:

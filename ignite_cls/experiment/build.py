@@ -14,6 +14,7 @@ from ..data.reweighing import ORDER_RULES, OrderRules
 from ..handlers.core.collective import world_size
 from ..models.networks import Network, network_of
 from ..models.pretrained import Pretrained, pretrained_source
+from ..models.traced import traced_network
 from ..runtime.device import Runtime
 from ..support.findings import Findings
 from ..tasks.base import Task
@@ -119,8 +120,15 @@ def build_experiment(
         planned_ranks=ranks,
         order_version=order_version,
         data_digests=builder.digests,
-        network=network_of(model),
+        network=network_of(model) or _own_network(own, config, pipelines),
     )
+
+
+def _own_network(own: OwnParts, config: Config, pipelines: Pipelines) -> Network | None:
+    """Files that do not know how to prepare an image cannot be predicted with, and so need none."""
+    if own.model is None or (own.training and not config.eval.dataset):
+        return None
+    return traced_network(own.model, pipelines.evaluation.input_shape)
 
 
 def _load_first_weights(model: nn.Module, pretrained: Pretrained, task: Task) -> list[str]:

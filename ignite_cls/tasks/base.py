@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from ignite.metrics import Metric
@@ -14,12 +15,14 @@ from torch import Tensor, nn
 from ..config.components import construct, find, is_import_path
 from ..config.schema import LABEL_KEYS, Config
 from ..config.section import Section, to_plain
+from ..data.images import Stored
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
 from ..data.screening import LabelCheck
 from ..errors import UserError
 from ..handlers.metrics.exact_metric import ExactMetric
 from ..models.factory import new_model
+from ..models.features import head_input
 from ..models.networks import Network, build_network
 from ..support.findings import Findings
 from .ensemble import Ensemble
@@ -40,6 +43,18 @@ class ExportPlan:
     free_output_axes: Mapping[int, str] = field(default_factory=dict)
     other_widths: Sequence[int] = ()
     """Input widths to verify, besides the usual one."""
+
+
+class ExportTarget(Protocol):
+    """Another program, which feeds a model in its own way."""
+
+    opset: int
+
+    def wrap(self, exported: Any) -> Any:
+        """The ONNX model that this program loads, given the plain one."""
+
+    def verify(self, file: Path, images: Sequence[Stored]) -> float:
+        """Feed the file as the program does. Gives the largest gap to torch's outputs; raises if it is too large."""
 
 
 class Task(ABC):
@@ -221,9 +236,16 @@ class Task(ABC):
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         return Analysis(samples)
 
+    def embed(self, model: nn.Module, inputs: Tensor) -> Tensor:
+        """[N, D]: a vector for each image."""
+        return head_input(model, inputs)
+
     def plan_export(self, model: nn.Module, pipeline: Pipeline) -> ExportPlan:
         """``model`` is a copy, from which what only training needs may be dropped."""
         return ExportPlan()
+
+    def export_target(self, name: str, model: nn.Module, pipeline: Pipeline) -> ExportTarget:
+        raise UserError(f"--for {name} takes a text recogniser, and this model is for {self.kind}. Leave it out.")
 
     def exported_output(self, outputs: Any) -> Tensor:
         """Of what ``infer`` gave, the tensor that an exported model has too."""

@@ -53,3 +53,9 @@ def with_mishap(config, step, action, **options):
     return merged(
         config, Handlers={"mishap": {"name": "tests.plugins.Mishap", "step": step, "action": action, **options}}
     )
+
+
+def with_transforms(config, *transforms):
+    """The same ones for training and evaluation."""
+    splits = {name: {"dataset": config[name]["dataset"] | {"transforms": [*transforms]}} for name in ("Train", "Eval")}
+    return merged(config, **splits)

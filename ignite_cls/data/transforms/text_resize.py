@@ -36,12 +36,15 @@ class TextResize:
     def _span(self, natural_width: float, width: int) -> Span:
         return 0, min(width, math.ceil(natural_width)) if self.padding else width
 
+    def place(self, width: int, height: int, size_as_stored: tuple[int, int] | None = None) -> tuple[Size, Span]:
+        """The output's size for an image of this one, and where the picture goes."""
+        size = self.output_size(*(size_as_stored or (width, height)))
+        return size, self._span(size[0] * (width / height), size[1])
+
     def __call__(self, image: Picture, size_as_stored: tuple[int, int] | None = None) -> tuple[np.ndarray, Span]:
         """``size_as_stored`` is the width and height before augmentation, by which the sample was put in a bucket."""
-        source_width, source_height = stored_size(image)
-        height, width = self.output_size(*(size_as_stored or (source_width, source_height)))
+        (height, width), (left, right) = self.place(*stored_size(image), size_as_stored)
         check_resized(width, height)
-        left, right = self._span(height * (source_width / source_height), width)
         if self.interpolation == "bicubic":
             content = np.asarray(as_pil(image).resize((right - left, height), Image.Resampling.BICUBIC))
         else:

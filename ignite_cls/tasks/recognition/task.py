@@ -20,9 +20,10 @@ from ...data.screening import LabelCheck
 from ...data.transforms.text_resize import RatioResize
 from ...errors import UserError
 from ...handlers.metrics.text_scores import TextScores
+from ...models.features import pooled
 from ...models.recognition.recogniser import Recogniser
 from ...support.findings import Findings
-from ..base import Criterion, ExportPlan, Task
+from ..base import Criterion, ExportPlan, ExportTarget, Task
 from ..planning import Plan
 from ..results import Analysis, Prediction, SampleResult
 from .borrowed import borrowed_defaults, leaves_network_to_weights, settle_borrowed_network
@@ -31,6 +32,7 @@ from .declarations import check_components, check_post_process, declared_codec, 
 from .ensemble import VotingEnsemble
 from .losses import LOSSES
 from .plan import plan_recognition
+from .rapidocr import RapidOcrTarget
 from .scores import GUIDE_SCORES, SCORES, Reading, RecognitionScores, ScoreOptions
 from .screening import TextCheck, share_of_vertical_text
 from .scripts import dictionary_for
@@ -255,6 +257,9 @@ class Recognition(Task):
         compared = [(normalise(self.codec.reference(each.truth)), normalise(each.prediction)) for each in samples]
         return TextAnalysis(samples, compared)
 
+    def embed(self, model: nn.Module, inputs: Tensor) -> Tensor:
+        return pooled(model.get_submodule("encoder")(inputs))
+
     def plan_export(self, model: nn.Module, pipeline: Pipeline) -> ExportPlan:
         assert isinstance(model, Recogniser)
         if getattr(model.without_guide().decoder, "needs_targets", False):
@@ -269,6 +274,15 @@ class Recognition(Task):
         if isinstance(pipeline.text_resize, RatioResize):
             free_inputs[2] = "height"
         return ExportPlan("probabilities", free_inputs, {1: "frames"} if widths else {}, widths)
+
+    def export_target(self, name: str, model: nn.Module, pipeline: Pipeline) -> ExportTarget:
+        if not self.codec.has_frames or self._own_decoding:
+            raise UserError("RapidOCR decodes plain CTC, and this model's outputs are read in another way.")
+        if self.codec.reverse_readings:
+            self.findings.warn(
+                "right_to_left", "RapidOCR will give this model's readings from left to right, as they are on the page."
+            )
+        return RapidOcrTarget(model, pipeline, self.labels)
 
     def exported_output(self, outputs: Outputs) -> Tensor:
         return outputs["probabilities"]
