@@ -23,6 +23,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.components
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.pretrained
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.faults

@@ -112,7 +112,7 @@ class _CachedTraining:
 
     def _compute(self, requests: list[Request]) -> None:
         store, started = self._features.store, time.perf_counter()
-        logger.info("Computing the frozen part's features for %d views of each sample.", self._views)
+        logger.info("Computing the frozen part's features (views of each sample: %d).", self._views)
         shares = gather(self._chunks_of(requests[rank() :: world_size()]))
         for index, request in enumerate(requests):
             chunk, ids, unreadable = shares[index % world_size()][index // world_size()]
