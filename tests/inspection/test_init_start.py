@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ignite_cls import Predictor
 from ignite_cls.config.loading import load_config
@@ -91,6 +91,16 @@ def test_narrow_writing_is_stretched_until_its_labels_fit(cli, tiny_pp_ocr):
     cli("init", labels, "--pretrained", tiny_pp_ocr)
     assert load_config("lines.yml")["Train"]["dataset"]["transforms"][-1]["LineResize"]["stretch"] > 2
     assert "18 samples read, 18 usable" in cli("check", "lines.yml").err
+
+
+@pytest.mark.parametrize("border", [0, 30])
+def test_only_wide_margins_are_trimmed(cli, tiny_pp_ocr, border):
+    labels = write_words(Path("forms.txt"), ["bdgp", "hjkq"] * 10)
+    for file in Path("forms").iterdir():
+        image = Image.open(file)
+        ImageOps.expand(image, border, image.getpixel((0, 0))).save(file)
+    cli("init", labels, "--pretrained", tiny_pp_ocr)
+    assert ("TrimMargins" in Path("forms.yml").read_text()) == bool(border)
 
 
 def test_a_classifier_of_ours_goes_on_with_new_classes(cli, classifier_run):

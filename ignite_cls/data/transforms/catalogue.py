@@ -15,7 +15,7 @@ from ...config.schema import operations_in
 from ...config.section import Section
 from ...errors import UserError, first_line
 from ..images import Picture, as_array, as_pil, stored_size
-from . import batched, decoders, parseq, photo, scene, text_resize, turning
+from . import batched, decoders, margins, parseq, photo, scene, text_resize, turning
 from .limits import LONGEST_SIDE, check_resized, check_size
 
 Operation = tuple[str, Section]
@@ -37,12 +37,23 @@ OWN_OPERATIONS: dict[str, Any] = {
     **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, batched.AlternatingFlip)},
     **{op.__name__: op for op in (scene.SceneAug, scene.PenAug)},
     "TurnTallText": turning.TurnTallText,
+    "TrimMargins": margins.TrimMargins,
     **dict.fromkeys(("PARSeqAug", "PARSeqAugPIL"), parseq.PARSeqAug),
 }
 LABEL_OPERATIONS = ("CTCLabelEncode", "ARLabelEncode", "GTCLabelEncode")
 IMPLICIT = (*LABEL_OPERATIONS, "KeepKeys", "ToTensor", "ToImage", "ToDtype", "PILToTensor", "ConvertImageDtype")
 """Accepted in the list, but done by the task or when the batch is made."""
-DETERMINISTIC = (*DECODERS, *TEXT_RESIZES, "TurnTallText", "Resize", "CenterCrop", "Pad", "Grayscale", "Normalize")
+DETERMINISTIC = (
+    *DECODERS,
+    *TEXT_RESIZES,
+    "TurnTallText",
+    "TrimMargins",
+    "Resize",
+    "CenterCrop",
+    "Pad",
+    "Grayscale",
+    "Normalize",
+)
 
 _LARGEST_PADDING = 1024
 _NEED_TENSORS = ("RandomErasing", "GaussianNoise")

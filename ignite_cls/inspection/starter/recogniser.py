@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...data.images import UnreadableImage
+from ...data.images import UnreadableImage, as_array, decode
+from ...data.transforms.margins import TrimMargins
 from ...data.transforms.turning import TURNED_FROM
 from ...errors import UserError, first_line
 from ...tasks.recognition.screening import frames_needed, share_of_vertical_text
@@ -79,6 +80,15 @@ def recogniser_recipe(job: Job, characters: list[str], pretrained: str | None) -
     if faults:
         warn_of_starting_from_nothing(faults, "--pretrained FILE, naming a PP-OCR recogniser's .onnx file")
     return _from_nothing(job, shapes, characters)
+
+
+def _has_wide_margins(job: Job) -> bool:
+    samples, kept = job.train.samples, []
+    for part, row in map(samples.locate, samples.spread(48)):
+        with suppress(UnreadableImage):
+            pixels = as_array(decode(part.source.read(row)))
+            kept.append(len(TrimMargins()(pixels)) / len(pixels))
+    return bool(kept) and bool(np.percentile(kept, 25) < 0.7)
 
 
 def label_settings(job: Job) -> list[str]:
@@ -180,12 +190,13 @@ def _tuned(job: Job, shapes: _Shapes, weights: str) -> Recipe:
     ]
     augmenting = setting("- PenAug", {"p": 0.7 if length.views > 1 else 0.3}, "another slant, spacing and stroke")
     resizing = setting("- LineResize", resize, f"one frame for every {_COLUMNS_A_FRAME} columns")
+    trimming = ["- TrimMargins:  # the text fills only a part of the crops"] if _has_wide_margins(job) else []
     trained = "its last layers and then all of it" if length.later_epochs else "its last layers on frozen features"
     return Recipe(
         f"{weights}, which reads {accuracy:.0%} of a few samples as it is, training {trained}",
         length.seconds,
         settings,
         sections,
-        [*decoding(job, "BGR"), *shapes.turning, augmenting, resizing],
+        [*decoding(job, "BGR"), *shapes.turning, *trimming, augmenting, resizing],
         batch_size=batch_size,
     )

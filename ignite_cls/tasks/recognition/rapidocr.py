@@ -27,8 +27,8 @@ _WIDEST_CROP = 8192
 _BATCH_SIZE = 6  # as RapidOCR's
 _LARGEST_GAP = 1e-2
 _LARGEST_PIXEL_GAP = 2.0  # grey levels, on average: the file does not round to 8 bits between its steps
-# RapidOCR turns tall crops itself.
-_PORTABLE = {*DECODERS, *TEXT_RESIZES, "Normalize", "TurnTallText"}
+_PORTABLE = {*DECODERS, *TEXT_RESIZES, "Normalize"}
+_DONE_BY_RAPIDOCR = ("TurnTallText", "TrimMargins")
 
 # No 8-bit value becomes exactly 0, so the zeros of a row are its padding.
 _PREPARE = """
@@ -87,6 +87,7 @@ class RapidOcrTarget:
     opset = 18  # the first with an antialiased Resize
 
     def __init__(self, model: nn.Module, pipeline: Pipeline, labels: Sequence[str]) -> None:
+        pipeline = Pipeline([op for op in pipeline.operations if op[0] not in _DONE_BY_RAPIDOCR], pipeline.channels)
         if foreign := [name for name, _ in pipeline.operations if name not in _PORTABLE]:
             raise UserError(f"RapidOCR cannot run the transform {foreign[0]}. Train without it in Eval's transforms.")
         if broken := [label for label in labels if label.splitlines() != [label]]:
