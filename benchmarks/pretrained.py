@@ -20,7 +20,7 @@ def _output_of(arguments: list[str], folder: Path = ROOT) -> str:
     return subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True, cwd=folder).stdout
 
 
-def _unedited(name: str, source: Path, score: str, *options: object) -> Path:
+def unedited(name: str, source: Path, score: str, *options: object) -> Path:
     """Prints the score on the test split or, without one, the last model's on the validation split."""
     folder, started = scratch(), time.perf_counter()
     said = _output_of(command("init", source, "--out", "job.yml", *options), folder)
@@ -31,33 +31,33 @@ def _unedited(name: str, source: Path, score: str, *options: object) -> Path:
     return folder / "output/job/best.pth"
 
 
-def _pp_ocr() -> Path:
+def pp_ocr() -> Path:
     if "PP_OCR" not in os.environ:
         sys.exit("Set PP_OCR to PP-OCRv6 small's .onnx file.")
     return Path(os.environ["PP_OCR"]).absolute()
 
 
-def _scored(name: str, model: Path, labels: Path) -> None:
-    scores = json.loads(_output_of(command("eval", model, labels, "--json")))
+def scored(name: str, model: Path, labels: Path, *options: object) -> None:
+    scores = json.loads(_output_of(command("eval", model, labels, "--json", *options)))
     row(name, *(f"{score} {scores[score]:.4f}" for score in ("acc", "strict_acc", "cer")))
 
 
 def handwriting() -> None:
-    _unedited("DHSD", data("dhsd"), "strict_acc", "--pretrained", _pp_ocr())
-    _scored("DHSD, untuned", _pp_ocr(), data("dhsd") / "test.csv")
+    unedited("DHSD", data("dhsd"), "strict_acc", "--pretrained", pp_ocr())
+    scored("DHSD, untuned", pp_ocr(), data("dhsd") / "test.csv")
 
 
 def scene_words() -> None:
     source, labels = data("iiit5k"), scratch() / "train.txt"
     lines = (source / "train.txt").read_text(encoding="utf-8").splitlines()[::6][:300]
     labels.write_text("".join(f"{source}/{line}\n" for line in lines), encoding="utf-8")
-    tuned = _unedited("300 IIIT5K crops, on those held out", labels, "acc", "--pretrained", _pp_ocr())
-    _scored("IIIT5K's test set, tuned", tuned, source / "test.txt")
-    _scored("IIIT5K's test set, untuned", _pp_ocr(), source / "test.txt")
+    tuned = unedited("300 IIIT5K crops, on those held out", labels, "acc", "--pretrained", pp_ocr())
+    scored("IIIT5K's test set, tuned", tuned, source / "test.txt")
+    scored("IIIT5K's test set, untuned", pp_ocr(), source / "test.txt")
 
 
 def _beside_timm(name: str, folder: Path) -> None:
-    _unedited(name, folder, "acc")
+    unedited(name, folder, "acc")
     started = time.perf_counter()
     script = [sys.executable, "-m", "benchmarks.timm_finetune", str(folder / "train"), str(folder / "val")]
     row(f"{name}, timm", f"acc {float(_output_of(script)):.4f}", f"{time.perf_counter() - started:.0f} s")
@@ -81,7 +81,7 @@ def landscapes() -> None:
 
 
 def thumbnails() -> None:
-    _unedited("CIFAKE", data("cifake"), "acc")
+    unedited("CIFAKE", data("cifake"), "acc")
 
 
 if __name__ == "__main__":

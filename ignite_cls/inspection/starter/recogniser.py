@@ -30,9 +30,6 @@ from .trial import STEP_SECONDS, Trial
 TEXT_MODELS = ["hf:PaddlePaddle/PP-OCRv6_small_rec_safetensors"]
 
 _TURNING = "- TurnTallText: {clockwise: false}  # rotates vertical crops; true if they read from the bottom up"
-_COLUMNS_A_FRAME = 8  # of PP-OCR
-_COLUMNS_A_CHARACTER = 22
-_LEAST_WIDTH = 64
 _LONGEST_CACHING = 1800
 
 
@@ -59,13 +56,22 @@ class _Shapes:
     def turning(self) -> list[str]:
         return [_TURNING] if self.has_vertical_text else []
 
-    def stretch(self, height: int) -> float:
-        """Enough for the usual character's width, and for a frame to each character of nearly every label."""
-        widths = np.maximum(height * self.aspects, _LEAST_WIDTH)
+    def line_resize(self, height: int, columns_a_frame: int, min_width: int) -> dict[str, Any]:
+        """Stretched to nearly three frames for the usual character, and to one for each of nearly every label's."""
+        widths = np.maximum(height * self.aspects, min_width)
         lengths, frames = (np.array([*map(count, self.labels)]) for count in (len, frames_needed))
-        usual = np.median(_COLUMNS_A_CHARACTER * lengths / widths)
-        tightest = np.percentile(1.2 * _COLUMNS_A_FRAME * frames / widths, 98)
-        return round(float(np.clip(max(usual, tightest), 1, 4)), 1)
+        usual = np.median(2.75 * columns_a_frame * lengths / widths)
+        tightest = np.percentile(1.2 * columns_a_frame * frames / widths, 99)
+        stretch = round(float(np.clip(max(usual, tightest), 1, 4)), 1)
+        return {"height": height, "stretch": stretch, "min_width": min_width}
+
+    def mean_width(self, resize: dict[str, Any]) -> int:
+        return int(np.mean(np.clip(self.aspects * resize["height"] * resize["stretch"], resize["min_width"], 4096)))
+
+
+def _batch_size(job: Job, width: int, columns: int) -> int:
+    """Fewer of long lines, so that there are enough steps."""
+    return 2 ** clamp(math.log2(min(columns / width, job.training / 16)), 2, 5)
 
 
 def recogniser_recipe(job: Job, characters: list[str], pretrained: str | None) -> Recipe:
@@ -103,27 +109,27 @@ def space_setting(job: Job) -> str:
 
 
 def _from_nothing(job: Job, shapes: _Shapes, characters: list[str]) -> Recipe:
-    labels, epochs = job.train.labels, job.epochs_for(1500, 4, 60)
-    needed = [frames_needed(label) for label in labels[:: 1 + len(labels) // 100_000]]
-    frames = np.percentile(needed, 99.9, method="higher")
-    width = 16 * math.ceil(max(96, 4 * frames, min(512, 32 * np.median(shapes.aspects))) / 16)
+    resize = shapes.line_resize(32, 4, 24)
+    width = shapes.mean_width(resize)
+    batch_size = _batch_size(job, width, 5_000)
+    epochs = clamp(round(2000 * batch_size / job.training), 4, 60)
     encoder = {"name": "SmallTextEncoder", "widths": [16, 48, 96], "depths": [0, 1, 2], "out_channels": 160}
     architecture = dict(in_channels=1, Encoder=encoder | {"context": 3})
-    resize = {"image_shape": [32, width], "padding": False}
-    trial = Trial({"Architecture": architecture} | _with_transforms({"RecTVResize": resize}), job.train.samples)
+    trial = Trial({"Architecture": architecture} | _with_transforms({"LineResize": resize}), job.train.samples)
     sections = [
         "Architecture:",
         *indented([setting(*entry) for entry in architecture.items()]),
         "Optimizer: {name: ConvMuon, lr: 4e-3, weight_decay: 0.1, filter_bias_and_bn: true}",
         "LRScheduler: {name: LinearLR, warmup_epoch: 0.5}",
     ]
-    resizing = setting("- RecTVResize", resize, "one frame for every 4 columns")
+    resizing = setting("- LineResize", resize, "one frame for every 4 columns")
     return Recipe(
-        f"a small recogniser from nothing, at 32 x {width}",
-        trial.plain_run_seconds(job, epochs),
+        "a small recogniser from nothing, at a height of 32",
+        trial.plain_run_seconds(job, epochs, width),
         [setting("epoch_num", epochs), space_setting(job), *label_settings(job)],
         sections,
         [*decoding(job, "Gray"), *shapes.turning, "- SceneAug:", resizing],
+        batch_size=batch_size,
         dictionary=characters,
     )
 
@@ -143,37 +149,57 @@ class _Length:
     seconds: float
 
 
-def _length(job: Job, backbone: float, head: float) -> _Length:
-    """Given the seconds that one sample takes through the backbone, and to train the rest on it."""
-    budget = 200 * max(1, math.sqrt(job.training / 2000))
+def _length(job: Job, backbone: float, rest: float, passes: int) -> _Length:
+    """Given the seconds that one sample takes through the whole model, and to train the part that is not frozen."""
     if backbone * job.training > _LONGEST_CACHING:  # one pass is all there is time for, so no feature is used twice
-        return _Length(0, 1, 0, (backbone + head) * (job.training + 2 * job.validation + job.test))
-    scoring = backbone * (job.validation + job.test)
-    views = clamp(0.55 * (budget - scoring) / (backbone * job.training), 1, 6)
-    seconds = scoring + views * backbone * job.training
-    passes = clamp((budget - seconds) / (head * job.training + head / 3 * job.validation), 3, 25)
-    seconds += passes * (head * job.training + head / 3 * job.validation)
+        return _Length(0, 1, 0, (backbone + rest) * (job.training + 2 * job.validation + job.test))
+    budget, scoring = _budget(job), backbone * (job.validation + job.test)
+    view_seconds, pass_seconds = backbone * job.training, rest * (job.training + job.validation / 3)
+    views = clamp(0.5 * (budget - scoring) / view_seconds, 1, 5)
+    passes = clamp((budget - scoring - views * view_seconds) / pass_seconds, 3, passes)
+    seconds = scoring + views * view_seconds + passes * pass_seconds
     epoch_seconds = backbone * (4 * job.training + job.validation)
     later_epochs = clamp((budget - seconds) / epoch_seconds, 0, 6)
     later_epochs = later_epochs if later_epochs >= 3 else 0
     return _Length(views, passes, later_epochs, seconds + later_epochs * epoch_seconds)
 
 
+def _budget(job: Job) -> float:
+    return 210 * max(1, math.sqrt(job.training / 2000))
+
+
+def _last_blocks(trial: Trial) -> list[str]:
+    """Those that hold the backbone's last two fifths of weights. They take far less than that share of its time."""
+    blocks = trial.model.get_submodule("encoder").named_children()
+    sizes = {f"encoder.{name}": sum(weight.numel() for weight in block.parameters()) for name, block in blocks}
+    count = 1 + np.searchsorted(np.cumsum([*sizes.values()][::-1]), 0.4 * sum(sizes.values()))
+    return [name for name in list(sizes)[1:][-count:] if sizes[name]]
+
+
 def _tuned(job: Job, shapes: _Shapes, weights: str) -> Recipe:
     """The neck and head on frozen features, and then the whole model if there is time for it."""
     trial = Trial({"Architecture": {"pretrained": weights}}, job.train.samples)
     height = trial.pipeline.input_shape[1]
-    resize = {"height": height, "stretch": shapes.stretch(height), "min_width": _LEAST_WIDTH}
+    resize = shapes.line_resize(height, 8, 64)
     trial.resize_with("LineResize", resize)
     accuracy = trial.accuracy(clamp(200 / np.mean(shapes.aspects), 8, 48))
     # A model that already reads the data well has more to lose than to gain from large steps.
-    rate = one_digit(float(np.clip(2e-3 * (1 - accuracy), 1e-4, 1e-3)))
+    rate, is_new_to_it = float(np.clip(2e-3 * (1 - accuracy), 1e-4, 1e-3)), accuracy < 0.7
 
-    width = int(np.mean(np.clip(shapes.aspects * height * resize["stretch"], _LEAST_WIDTH, 4096)))
-    batch_size = min(2 ** clamp(math.log2(10_000 / width), 2, 5), 2 ** clamp(math.log2(job.training / 16), 2, 5))
+    width = shapes.mean_width(resize)
+    batch_size = _batch_size(job, width, 10_000)
     backbone = trial.inference_seconds(trial.batch_size(max(1, batch_size // 2)), height, width) + trial.loading_seconds
-    head = trial.training_seconds(batch_size, height, width, trial.trunk()) + 2 * STEP_SECONDS / batch_size
-    length = _length(job, backbone, head)
+
+    def length_with(blocks: list[str], steps: int) -> _Length:
+        rest = trial.training_seconds(batch_size, height, width, trial.trunk(blocks)) + 2 * STEP_SECONDS / batch_size
+        return _length(job, backbone, rest, clamp(steps * batch_size / job.training, 5, 20))
+
+    # Longer training only learns the samples by heart. Time is better spent on training deeper.
+    blocks = _last_blocks(trial) if is_new_to_it else []
+    length = length_with(blocks, 500 if blocks else 700)
+    if blocks and (length.frozen_epochs < 4 or length.views < 2):
+        blocks, length = [], length_with([], 700)
+    rate = one_digit(rate / 2 if blocks else rate)
     views = setting("feature_views", length.views, "while the backbone is frozen, it sees each image only this often")
     settings = [
         setting("epoch_num", length.frozen_epochs + length.later_epochs),
@@ -182,14 +208,18 @@ def _tuned(job: Job, shapes: _Shapes, weights: str) -> Recipe:
         *label_settings(job),
     ]
     sections = [
-        setting("Architecture", {"pretrained": weights}, "it brings its network and its dictionary"),
+        setting(
+            "Architecture",
+            {"pretrained": weights, "dropout": 0.3 if is_new_to_it else 0.1},
+            "it brings its network and its dictionary",
+        ),
         setting("Optimizer", {"name": "AdamW", "lr": rate, "weight_decay": 0.05}),
         "LRScheduler: {name: LinearLR, warmup_epoch: 0.2}",
         "Metric: {main_indicator: cer}  # unlike acc, it counts case, punctuation and near misses",
-        *two_phases(length.frozen_epochs, length.later_epochs, 0.1),
+        *two_phases(length.frozen_epochs, length.later_epochs, 0.2, ["head", *blocks] if blocks else "head"),
     ]
     augmenting = setting("- PenAug", {"p": 0.7 if length.views > 1 else 0.3}, "another slant, spacing and stroke")
-    resizing = setting("- LineResize", resize, f"one frame for every {_COLUMNS_A_FRAME} columns")
+    resizing = setting("- LineResize", resize, "one frame for every 8 columns")
     trimming = ["- TrimMargins:  # the text fills only a part of the crops"] if _has_wide_margins(job) else []
     trained = "its last layers and then all of it" if length.later_epochs else "its last layers on frozen features"
     return Recipe(
