@@ -24,6 +24,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.pretrained
+	$(BIN)/python -m benchmarks.text
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.faults

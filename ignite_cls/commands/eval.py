@@ -6,17 +6,20 @@ import argparse
 import re
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from ..errors import UserError, one_line
 from ..support.csv_output import EVAL_HEADER, row_writer
 from .options import (
     add_config,
+    add_constraints,
     add_force,
     add_json,
     add_layout,
     add_processes,
     add_trust,
+    constraint_options,
     layout_options,
     new_file,
     print_json,
@@ -28,7 +31,8 @@ _NAMES_DATA = re.compile(r"Eval\.(dataset(?!\.transforms)|sets|split|fold)")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, "MODEL|CONFIG", "a .pth or .onnx file, a run's folder, or a config that names weights")
-    parser.add_argument("data", nargs="?", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
+    parser.add_argument("data", nargs="*", metavar="DATA", help="folders, label files, LMDBs, zips, tars or parquet")
+    parser.add_argument("--each", action="store_true", help="score each LMDB below DATA as a set of its own")
     parser.add_argument(
         "--split",
         choices=("eval", "test"),
@@ -36,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the config's section to score; test also picks DATA's test part",
     )
     parser.add_argument("--csv", metavar="FILE", help="write every sample's label and prediction")
+    add_constraints(parser)
     add_layout(parser)
     add_force(parser)
     add_json(parser)
@@ -46,60 +51,95 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
     if arguments.data and (clash := next((o for o in arguments.overrides if _NAMES_DATA.match(o)), None)):
-        raise UserError(f"-o {clash}: {arguments.data} is scored in place of that data. Give one of the two.")
+        raise UserError(f"-o {clash}: {arguments.data[0]} is scored in place of that data. Give one of the two.")
     if (layout := layout_options(arguments)) and not arguments.data:
         raise UserError(f"--{next(iter(layout)).replace('_', '-')} says how to read DATA. Name DATA after the model.")
+    if arguments.each and not arguments.data:
+        raise UserError("--each takes a folder of LMDBs. Name it after the model.")
     table = new_file(arguments.csv, arguments.force) if arguments.csv else None
     from ..experiment.model_file import device_setting
     from ..runtime.launch import launch
 
-    options = (arguments.overrides, arguments.trust_code, arguments.data, layout, arguments.split)
-    score = partial(_score, target, *options, table, arguments.json)
+    score = partial(_score, target, arguments, layout, table)
     launch(score, device_setting(target, arguments.overrides), arguments.nproc, log_to="stderr")
 
 
-def _score(
-    target: str,
-    overrides: list[str],
-    trust_code: bool,
-    data: str | None,
-    layout: dict[str, Any],
-    split: str,
-    table: Path | None,
-    as_json: bool,
-) -> None:
+def _score(target: str, arguments: argparse.Namespace, layout: dict[str, Any], table: Path | None) -> None:
     from ..evaluation.batch_norm import apply_batch_norm_mode
-    from ..evaluation.data import read_evaluation_data
-    from ..evaluation.sample_results import score_with_samples
+    from ..evaluation.data import each_database, read_evaluation_data
+    from ..evaluation.sample_results import score_as_predicted, score_with_samples
     from ..evaluation.scoring import Scorer
     from ..experiment.model_file import open_model
     from ..handlers.core.collective import rank
-    from ..handlers.progress import format_values
+    from ..tasks.ensemble import PredictOptions
 
-    trained = open_model(target, overrides, trust_code, reads_data=True)
-    evaluation = read_evaluation_data(trained, data, split, **layout)
+    trained = open_model(target, arguments.overrides, arguments.trust_code, reads_data=True)
+    ensemble = None
+    if (options := PredictOptions(**constraint_options(arguments))) != PredictOptions():
+        ensemble = trained.task.ensemble([trained.as_member(target)], options)  # which constrains the task
+    places = each_database(arguments.data) if arguments.each else arguments.data
+    is_table = arguments.each or len(places) > 1
+    evaluation = read_evaluation_data(
+        trained, places if is_table else next(iter(places), None), arguments.split, **layout
+    )
     apply_batch_norm_mode(trained, evaluation)
     sets: dict[str, Any] = {}
-    if table is None:
-        sets = Scorer(trained.task, trained.runtime).score_sets(trained.model, evaluation.sets)
-    else:
-        results = {}
-        for name, feed in evaluation.sets.items():
+    results = {}
+    scorer = Scorer(trained.task, trained.runtime)
+    for name, feed in evaluation.sets.items():
+        if ensemble and options.rotations:
+            sets[name], results[name] = score_as_predicted(ensemble, feed, name)
+        elif table:
             sets[name], results[name] = score_with_samples(trained, feed, name)
-        if rank() == 0:
-            _write_table(table, results)
-    if rank() == 0 and as_json:
-        print_json(next(iter(sets.values())) | ({"sets": sets} if len(sets) > 1 else {}))
-    for name, scores in sets.items() if rank() == 0 and not as_json else ():
+        else:
+            sets[name] = scorer.score(trained.model, feed, name)
+    if rank() != 0:
+        return
+    if table:
+        _write_table(table, results, options.rotations)
+    mean = _mean_of(sets, trained.task.score_names) if is_table else {}
+    if arguments.json:
+        more = {"sets": sets, "mean": mean} if is_table else {"sets": sets} if len(sets) > 1 else {}
+        print_json(next(iter(sets.values())) | more)
+    elif is_table:
+        _print_table(sets | {"mean": mean}, [*mean, "num_samples", "skipped"])
+    else:
+        _print_lines(sets)
+
+
+def _mean_of(sets: dict[str, Any], names: tuple[str, ...]) -> dict[str, float | None]:
+    """Each set counts the same, as in papers."""
+    columns = {name: [each.get(name) for each in sets.values()] for name in names if name in next(iter(sets.values()))}
+    return {name: None if None in values else fmean(values) for name, values in columns.items()}
+
+
+def _print_table(rows: dict[str, Any], names: list[str]) -> None:
+    def shown(value: Any) -> str:
+        return f"{value:.4f}" if isinstance(value, float) else "-" if value is None else str(value)
+
+    lines = [
+        ["set", *names],
+        *([one_line(row), *(shown(scores.get(name)) for name in names)] for row, scores in rows.items()),
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for title, *cells in lines:
+        print(title.ljust(first), *map(str.rjust, cells, widths), sep="  ")
+
+
+def _print_lines(sets: dict[str, Any]) -> None:
+    from ..handlers.progress import format_values
+
+    for name, scores in sets.items():
         print(one_line(f"{name}: {format_values(scores)}"))
         for label, values in scores.get("per_class", {}).items():
             print(one_line(f"  {label}: {format_values(values)}"))
 
 
-def _write_table(path: Path, results: dict[str, list[Any]]) -> None:
+def _write_table(path: Path, results: dict[str, list[Any]], with_rotation: bool) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         write = row_writer(file)
-        write(EVAL_HEADER)
+        write((*EVAL_HEADER, *["rotation"] * with_rotation))
         for name, rows in results.items():
             for row in rows:
-                write((row.name, row.truth, row.prediction, row.confidence, int(row.is_correct), name))
+                cells = row.name, row.truth, row.prediction, row.confidence, int(row.is_correct), name
+                write((*cells, *[row.rotation] * with_rotation))

@@ -70,6 +70,16 @@ def config_of(arguments: argparse.Namespace) -> Config:
     return load_config(target_of(arguments), arguments.overrides)
 
 
+def add_constraints(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pattern", metavar="REGEX", help="read only text that matches this as a whole")
+    parser.add_argument("--lexicon", metavar="FILE", help="read only the lines of this file")
+    parser.add_argument("--rotations", action="store_true", help="try each text crop in its four turns")
+
+
+def constraint_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("pattern", "lexicon", "rotations")}
+
+
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace the output file if it exists")
 

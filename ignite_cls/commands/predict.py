@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import UserError, one_line
 from ..support.csv_output import PREDICT_HEADER, row_writer
-from .options import add_json, add_overrides, add_trust, positive, print_json
+from .options import add_constraints, add_json, add_overrides, add_trust, constraint_options, positive, print_json
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allowed-characters", metavar="TEXT", help="let a recogniser write only these")
     parser.add_argument("--flip", action="store_true", help="average each image with its mirror image")
     parser.add_argument("--batch-size", type=positive, default=32, metavar="N")
+    add_constraints(parser)
     add_trust(parser)
     add_overrides(parser)
 
@@ -38,8 +39,12 @@ def run(arguments: argparse.Namespace) -> None:
     while inputs and Path(inputs[0]).suffix in (".pth", ".onnx"):
         models.append(inputs.pop(0))
     options = ("batch_size", "top_k", "allowed_characters", "flip", "trust_code", "overrides")
-    predictor = Predictor(models, **{name: getattr(arguments, name) for name in options})
-    show = _print_object if arguments.json else _csv_printer(arguments.top_k) if arguments.csv else _print_row
+    predictor = Predictor(
+        models, **{name: getattr(arguments, name) for name in options}, **constraint_options(arguments)
+    )
+    show: Callable[[Any], Any] = _print_object if arguments.json else _print_row
+    if arguments.csv:
+        show = _csv_printer(arguments.top_k, [*predictor._task.prediction_fields, *["rotation"] * arguments.rotations])
     answered = failed = 0
     with progress_bar(None, "predict", "image") as bar:
         for result in predictor.predict(inputs):
@@ -63,6 +68,12 @@ def _print_object(result: Any) -> None:
     for key, name in (("top_k", "label"), ("characters", "character")):
         if entries := getattr(result, key):
             record[key] = [{name: entry, "confidence": _number(confidence)} for entry, confidence in entries]
+    for character, columns in zip(record.get("characters", ()), result.columns, strict=False):
+        character["columns"] = list(columns)
+    if result.characters:
+        record["min_confidence"] = _number(result.min_confidence)
+    if result.rotation is not None:
+        record["rotation"] = result.rotation
     print_json(record | ({"error": result.error} if result.error else {}))
 
 
@@ -70,12 +81,19 @@ def _number(confidence: float | None) -> float | None:
     return confidence if confidence == confidence else None
 
 
-def _csv_printer(top_k: int) -> Callable[[Any], Any]:
+def _csv_printer(top_k: int, fields: list[str]) -> Callable[[Any], Any]:
     write = row_writer(sys.stdout)
     ranks = (f"{column}_{rank}" for rank in range(1, top_k + 1) for column in ("label", "confidence"))
-    write((*PREDICT_HEADER, *ranks))
+    write((*PREDICT_HEADER, *fields, *ranks))
     return lambda r: write(
-        (r.path, r.prediction, r.confidence, r.error, *(cell for entry in r.top_k for cell in entry))
+        (
+            r.path,
+            r.prediction,
+            r.confidence,
+            r.error,
+            *(getattr(r, name) for name in fields),
+            *(cell for entry in r.top_k for cell in entry),
+        )
     )
 
 
@@ -83,4 +101,8 @@ def _print_row(result: Any) -> None:
     if not result.error:
         confidence = "     -" if result.confidence is None else f"{result.confidence:.4f}"
         others = "".join(f"  {label} {probability:.4f}" for label, probability in result.top_k)
+        if result.characters:
+            others += f"  weakest {result.min_confidence:.4f}"
+        if result.rotation is not None:
+            others += f"  rotation {result.rotation}"
         print(one_line(f"{confidence}  {result.prediction:<20}  {result.path}{others}"))

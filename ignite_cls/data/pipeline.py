@@ -167,7 +167,7 @@ class Pipeline:
         picture = image.picture if isinstance(image, Decoded) else self.decoder(image)
         size_as_stored = None
         if isinstance(self.text_resize, BucketResize):
-            size_as_stored = recorded_size or stored_size(picture if isinstance(image, Decoded) else image)
+            size_as_stored = self.turned(recorded_size or stored_size(picture if isinstance(image, Decoded) else image))
         span = None
         for operation in (*augment, *self.sample_operations):
             if isinstance(operation, TextResize):

@@ -34,9 +34,7 @@ def aspect_buckets(samples: Samples, pipeline: Pipeline) -> np.ndarray | None:
     resize = pipeline.text_resize
     if not isinstance(resize, BucketResize):
         return None
-    if any(part.source.is_generated for part in samples.parts):
-        if isinstance(resize, LineResize):
-            return None  # a batch is then padded to its widest image
+    if any(part.source.is_generated for part in samples.parts) and not isinstance(resize, LineResize):
         raise ValueError("generated images have no size to sort by. Use RecTVResize, without a RatioSampler.")
     buckets = np.full(len(samples), resize.bucket(1, 1000), np.int16)
     for sample, (source, row) in enumerate(samples):

@@ -6,7 +6,6 @@ import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,13 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ..data.filesystem import exists, is_folder
-from ..data.images import UnreadableImage
-from ..data.pipeline import Pixels, inference_batches
+from ..data.images import Stored, UnreadableImage
 from ..data.readers.folders import is_image_name, walk_images
 from ..data.sources.adapted import as_stored
 from ..errors import UserError
 from ..experiment.model_file import open_model
-from ..experiment.trained_model import TrainedModel
 from ..models.onnx_file import OnnxModel
-from ..tasks.ensemble import Member, PredictOptions
+from ..tasks.ensemble import PredictOptions
 from ..tasks.results import Prediction
 
 _ONE_INPUT = (str, os.PathLike, bytes, Image.Image, np.ndarray, Tensor)
@@ -45,6 +42,9 @@ class Predictor:
         flip: Average a classifier's answers for each image and its mirror image.
         trust_code: Allow the imports that the file's config asks for.
         overrides: ``KEY=VALUE`` strings, as after ``-o``.
+        pattern: Let a recogniser read only strings that match this regular expression as a whole.
+        lexicon: The same for the lines of this file. Either replaces what is stored with the model.
+        rotations: Let a recogniser try each crop in its four turns.
     """
 
     def __init__(
@@ -58,18 +58,21 @@ class Predictor:
         flip: bool = False,
         trust_code: bool = False,
         overrides: Sequence[str] = (),
+        pattern: str | None = None,
+        lexicon: str | os.PathLike[str] | None = None,
+        rotations: bool = False,
     ) -> None:
         files = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not files or batch_size < 1:
             raise UserError("A predictor needs a model file, and a batch size of at least 1.")
         settings = [*([] if device == "auto" else [f"Global.device={device}"]), *overrides]
         self._models = [open_model(os.fspath(file), settings, trust_code) for file in files]
-        self._members = [
-            Member(os.fspath(file), trained.task, trained.model, trained.runtime.in_memory_format)
-            for file, trained in zip(files, self._models, strict=True)
-        ]
+        members = [trained.as_member(os.fspath(file)) for file, trained in zip(files, self._models, strict=True)]
         self._task, self._batch_size = self._models[0].task, batch_size
-        self._ensemble = self._task.ensemble(self._members, PredictOptions(top_k, allowed_characters, flip))
+        options = PredictOptions(
+            top_k, allowed_characters, flip, pattern, None if lexicon is None else os.fspath(lexicon), rotations
+        )
+        self._ensemble = self._task.ensemble(members, options)
 
     @property
     def labels(self) -> list[str]:
@@ -90,13 +93,13 @@ class Predictor:
         A classifier's are its last layer's input, and a recogniser's the mean of its encoder's output. Every image
         must be readable.
         """
-        model, trained, vectors = self.module, self._models[0], []
-        for chunk in self._chunks(inputs):
+        model, member, vectors = self.module, self._ensemble.members[0], []
+        for chunk in self._chunks(inputs, member.pipeline.load):
             if faults := [f"{path or 'An image'}: {error}." for path, _, error in chunk if error]:
                 raise UserError(faults[0])
-            loaded = [each[0] for _, each, _ in chunk]
-            vectors += _in_order(
-                trained, loaded, lambda x: self._task.embed(model, trained.runtime.in_memory_format(x)).cpu()
+            vectors += member.in_batches(
+                [loaded for _, loaded, _ in chunk],
+                lambda images: self._task.embed(model, member.runtime.in_memory_format(images)).cpu(),
             )
         if not vectors:
             raise UserError("There is no image to embed.")
@@ -113,41 +116,25 @@ class Predictor:
 
     def predict(self, inputs: Any) -> Iterator[Prediction]:
         """Predictions in input order, a batch in memory at a time. An unreadable image gives one with ``error`` set."""
-        for chunk in self._chunks(inputs):
+        for chunk in self._chunks(inputs, self._ensemble.load):
             readable = [loaded for _, loaded, _ in chunk if loaded]
-            answers = iter(self._answer(readable) if readable else ())
+            answers = iter(self._ensemble.answer(readable) if readable else ())
             for path, loaded, error in chunk:
                 yield replace(next(answers), path=path) if loaded else Prediction(None, None, path, error=error)
 
-    def _chunks(self, inputs: Any) -> Iterator[list[tuple[str | None, list[Any], str | None]]]:
+    def _chunks(self, inputs: Any, load: Callable[[Stored], Any]) -> Iterator[list[tuple[str | None, Any, str | None]]]:
         images = _expanded([inputs] if _is_one_image(inputs) else inputs)
-        while chunk := [self._load(image) for image in islice(images, self._batch_size)]:
+        while chunk := [_loaded(image, load) for image in islice(images, self._batch_size)]:
             yield chunk
 
-    def _load(self, image: Any) -> tuple[str | None, list[Any], str | None]:
-        path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
-        try:
-            stored = as_stored(image, "The input")
-            return path, [trained.pipeline.load(stored) for trained in self._models], None
-        except UnreadableImage as fault:
-            return path, [], str(fault)
 
-    @torch.no_grad()
-    def _answer(self, images: list[list[Any]]) -> list[Prediction]:
-        by_model = zip(self._models, self._members, zip(*images, strict=True), strict=True)
-        return self._ensemble.combine(
-            [_in_order(trained, own, partial(self._ensemble.outputs, member)) for trained, member, own in by_model]
-        )
-
-
-def _in_order(trained: TrainedModel, images: Sequence[Any], run: Callable[[Tensor], Iterable[Any]]) -> list[Any]:
-    """What ``run`` gives for each of the images, which go through it in batches of one shape."""
-    results: list[Any] = [None] * len(images)
-    for group in inference_batches(images, trained.task.outputs_per_column):
-        inputs = trained.pipeline.to_inputs(Pixels.stack([images[k] for k in group]), trained.runtime.device)
-        for position, output in zip(group, run(inputs), strict=True):
-            results[position] = output
-    return results
+def _loaded(image: Any, load: Callable[[Stored], Any]) -> tuple[str | None, Any, str | None]:
+    """Its path, and what ``load`` gives or else the fault."""
+    path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+    try:
+        return path, load(as_stored(image, "The input")), None
+    except UnreadableImage as fault:
+        return path, None, str(fault)
 
 
 def _is_many(inputs: Any) -> bool:

@@ -84,6 +84,8 @@ class Scorer:
                 for event in (Events.STARTED, Events.EPOCH_STARTED, Events.EPOCH_COMPLETED, Events.COMPLETED):
                     self.evaluator.fire_event(event)
         scores = metric.compute() | self.evaluator.state.metrics
+        if examples := getattr(metric, "examples", ""):
+            logger.info("%s: %s", one_line(name), examples)
         shards = gather((skipped, sum(seconds)))
         skipped = dict(sorted(entry for unreadable, _ in shards for entry in unreadable.items()))
         if new := [f"{sample}: {reason}" for sample, reason in skipped.items() if sample not in self._reported]:

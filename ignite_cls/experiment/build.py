@@ -82,6 +82,8 @@ def build_experiment(
     pretrained = None if resumed else pretrained_source(task.config["Architecture"], task.config["Global"])
     if first_weights := resumed or (pretrained and pretrained.checkpoint):
         task.adopt(first_weights)
+    if resumed:
+        task.resume_as(resumed["task"])
     splits = read_splits(task.config, task)
     if not splits.training and not own.training:
         raise no_dataset(config.train)

@@ -14,6 +14,7 @@ from ..runtime.device import Runtime
 from ..support.findings import Findings
 from ..tasks.base import Task
 from ..tasks.catalogue import task_for, with_task_defaults
+from ..tasks.ensemble import Member
 from .idle_settings import warn_of_no_effect
 from .model import fresh_model, load_pretrained, misfit_of_labels, model_for, place_model, plan_pipelines
 from .splits import no_dataset, read_splits
@@ -38,6 +39,9 @@ class TrainedModel:
         task.use_thresholds(scores)
         return cls(task, runtime, model.eval(), pipeline, scores)
 
+    def as_member(self, name: str) -> Member:
+        return Member(name, self.task, self.model, self.pipeline, self.runtime)
+
     @property
     def config(self) -> Config:
         return self.task.config
@@ -51,6 +55,7 @@ def model_from_config(config: Config) -> TrainedModel:
     task, samples = task_for(config, Findings(), stored.get("task")), None
     if stored:
         task.adopt(stored)
+        task.follow_config()
     if not task.labels:
         samples = read_splits(task.config, task).first_samples
         if samples is None:

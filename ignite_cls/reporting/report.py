@@ -131,9 +131,10 @@ def _headline(scored: Sequence[_Scored]) -> Chapter:
         if any(name in test for test in tests)
     ]
     table = Table("Best model", ("score", *(entry.run.name for entry in scored)), rows, is_wide=True)
-    return Chapter(
-        "Scores", "With 95% confidence intervals: Wilson's for shares, and a bootstrap for the rest.", [table]
-    )
+    notes = [f"{entry.run.name} was scored on {entry.run.data_title}." for entry in scored if entry.run.data_title]
+    notes.append("With 95% confidence intervals: Wilson's for shares, and a bootstrap for the rest.")
+    notes += dict.fromkeys(entry.analysis.note for entry in scored if entry.analysis and entry.analysis.note)
+    return Chapter("Scores", " ".join(notes), [table])
 
 
 def _time_chart(run: Run) -> Chart | None:

@@ -11,7 +11,7 @@ from typing import Any
 from ..config.loading import load_config
 from ..config.section import flatten
 from ..data.samples import Samples
-from ..errors import UserError
+from ..errors import UserError, listed
 from ..evaluation.data import read_evaluation_data
 from ..evaluation.sample_results import score_with_samples
 from ..experiment.model_file import open_model
@@ -34,6 +34,8 @@ class Run:
     task: Task | None = None
     data: Samples | None = None
     samples: list[SampleResult] = field(default_factory=list)
+    data_title: str = ""
+    """Which samples were scored."""
     problem: str | None = None
     """Why there are no samples."""
 
@@ -69,6 +71,9 @@ def read_run(folder: Path, name: str, data: str | None, trust_code: bool) -> Run
         set_name, feed = next(iter(read_evaluation_data(trained, data).sets.items()))
         run.scores, run.samples = score_with_samples(trained, feed, set_name, keep_logits=True)
         run.task, run.data = trained.task, feed.maker.samples
+        sources = listed(dict.fromkeys(part.source.title for part in run.data.parts), 3)
+        is_held_out = data is None and (trained.config.eval.split or trained.config.eval.uses_folds)
+        run.data_title = f"the held-out part of {sources}" if is_held_out else sources
     except UserError as error:
         if data is not None:
             raise

@@ -77,6 +77,8 @@ class Task(ABC):
     """The keys of ``Global`` that only other tasks read."""
     evaluation_sections: ClassVar[tuple[str, ...]] = ("Metric",)
     """The component sections that still matter when a model file is scored."""
+    prediction_fields: ClassVar[tuple[str, ...]] = ()
+    """The attributes of its predictions that get columns of their own in a table."""
     ensemble: ClassVar[type[Ensemble]] = Ensemble
     score_names: tuple[str, ...]
     """The scores that may select the best model."""
@@ -166,6 +168,12 @@ class Task(ABC):
         if network.get("kind") == "transformers" and all(named.get(key) == value for key, value in ours.items()):
             self.network = network  # which spares fetching its config
 
+    def follow_config(self) -> None:  # noqa: B027
+        """For a config that names a trained model: let its settings for prediction outrank the stored ones."""
+
+    def resume_as(self, stored: Mapping[str, Any]) -> None:  # noqa: B027
+        """Keep to the rules that a run began with, given what ``describe`` gave then."""
+
     def build_model(self, num_outputs: int) -> nn.Module:
         """With fresh weights."""
         if self.network:
@@ -232,6 +240,10 @@ class Task(ABC):
     def truth(self, label: str) -> str:
         """The string that a right prediction equals."""
         return label
+
+    def score_results(self, samples: Sequence[SampleResult]) -> dict[str, Any]:
+        """Those scores that follow from the answers alone."""
+        return {"acc": sum(sample.is_correct for sample in samples) / len(samples), "num_samples": len(samples)}
 
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         return Analysis(samples)

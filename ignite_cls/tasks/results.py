@@ -17,11 +17,14 @@ class Prediction:
 
     Attributes:
         prediction: The class name or the text; None if the image could not be read.
-        confidence: The class's probability, or the mean of the characters'.
+        confidence: The class's probability, or the mean of the characters'. Under a pattern or a lexicon, the text's.
         path: The image's file, if it came from one.
         top_k: The most probable classes with their probabilities, if they were asked for.
         characters: Each character of the text with its probability.
         error: Why the image could not be read.
+        columns: For each of the characters, its first column in the image and the one after its last. They are rows
+            where the text is vertical. Empty for a model without CTC frames.
+        rotation: With ``rotations``, the degrees by which the image was turned counter-clockwise to be read.
     """
 
     prediction: str | None
@@ -30,6 +33,13 @@ class Prediction:
     top_k: tuple[tuple[str, float], ...] = ()
     characters: tuple[tuple[str, float], ...] = ()
     error: str | None = None
+    columns: tuple[tuple[int, int], ...] = ()
+    rotation: int | None = None
+
+    @property
+    def min_confidence(self) -> float | None:
+        """The weakest character's probability. It tells errors from right readings better than the mean does."""
+        return min((confidence for _, confidence in self.characters), default=None)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,7 @@ class SampleResult:
     prediction: str
     confidence: float | None
     logits: np.ndarray | None
+    rotation: int | None = None
 
     @property
     def is_correct(self) -> bool:
@@ -48,6 +59,9 @@ class SampleResult:
 
 class Analysis:
     """What a report shows of one evaluation's samples, beyond what every task gets."""
+
+    note = ""
+    """What a reader must know to understand the scores."""
 
     def __init__(self, samples: Sequence[SampleResult]) -> None:
         self.is_right = [sample.is_correct for sample in samples]

@@ -81,7 +81,7 @@ def test_a_pp_ocr_file_implies_text_and_is_scored_before_training(cli, tiny_pp_o
     assert not Path("plates_dict.txt").exists()
     assert "start: " in cli("train", "plates.yml", "-o", "Global.feature_views=1").out
     cli("init", labels, "--pretrained", "output/plates/best.pth", "--out", "again.yml")
-    assert load_config("again.yml")["Handlers"]["freeze"]["all_but"] == "head"
+    assert "head" in load_config("again.yml")["Handlers"]["freeze"]["all_but"]
 
 
 def test_narrow_writing_is_stretched_until_its_labels_fit(cli, tiny_pp_ocr):

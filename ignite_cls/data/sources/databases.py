@@ -101,14 +101,19 @@ class Database(Source):
         return math.floor(count * self.ratio)
 
 
-def lmdb_dataset(data_dir: str, ratio_list: float | Sequence[float] | None = None) -> list[Source]:
-    """Every database at or below ``data_dir``. As in OpenOCR, ``ratio_list`` has no effect here."""
-    root, folders = existing_folder(data_dir), []
+def databases_below(root: Path) -> list[Path]:
+    folders = []
     for folder, children, _ in os.walk(root):
         children[:] = sorted(child for child in children if not is_litter(child))
         if is_database(Path(folder)):
             folders.append(Path(folder))
-    return [Database(folder) for folder in folders or [root]]
+    return folders
+
+
+def lmdb_dataset(data_dir: str, ratio_list: float | Sequence[float] | None = None) -> list[Source]:
+    """Every database at or below ``data_dir``. As in OpenOCR, ``ratio_list`` has no effect here."""
+    root = existing_folder(data_dir)
+    return [Database(folder) for folder in databases_below(root) or [root]]
 
 
 def multi_size_dataset(

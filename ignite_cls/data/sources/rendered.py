@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import logging
 import random
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
+from PIL import features
 
 from ...errors import listed
 from ...handlers.core.limits import require_range
 from ...support.text_files import read_lines
 from ..string_table import StringTable
-from ..synthetic.fonts import FontSet
+from ..synthetic.clusters import Clusters, has_marks
+from ..synthetic.fonts import FontSet, is_right_to_left
 from ..synthetic.render import render_plain, render_scene
-from ..synthetic.texts import random_strings, sign_words, with_stray_marks
+from ..synthetic.texts import line_of, random_strings, running_words, sign_words, with_stray_marks
 from .base import Source
 
 logger = logging.getLogger(__name__)
 
 _FONT_SIZE = 28
+_LONGEST_WORD = 15
 _MOST_SAMPLES = 10**8
 
 
@@ -33,8 +37,11 @@ class SyntheticText(Source):
         words: Files with one word or phrase a line. Without them all strings are random.
         text: Files of running text, whose words are used as often as they occur.
         random_share: The share of random strings among the words.
-        min_length: The shortest random string.
-        max_length: The longest random string.
+        min_length: The shortest random string or line.
+        max_length: The longest one.
+        lines: Join words into lines of those lengths. By default, if the dictionary has a space and ``max_length``
+            is above 15.
+        text_version: Given by the task. A run that began with version 1, which has no clusters and no lines, keeps it.
         colour: Tint the scenes. A model with one input channel has no use for it.
     """
 
@@ -57,6 +64,8 @@ class SyntheticText(Source):
         colour: bool = False,
         seed: int = 0,
         encoding: str | None = None,
+        lines: bool | None = None,
+        text_version: int = 2,
     ) -> None:
         if not 1 <= min_length <= min(max_length, max_text_length):
             raise ValueError("min_length must be at least 1, and at most max_length and Global.max_text_length")
@@ -75,14 +84,29 @@ class SyntheticText(Source):
         def usable(candidate: str) -> bool:
             return len(candidate) <= max_text_length and can_encode(candidate) and self._fonts.can_draw(candidate)
 
-        vocabulary = _vocabulary(_as_list(words), _as_list(text), encoding, usable)
-        rng = random.Random(f"{seed}/{split}")
+        if lines and " " not in self._alphabet:
+            raise ValueError("lines need a space in the dictionary. Set Global.use_space_char: true")
         lengths = range(min_length, min(max_length, max_text_length) + 1)
-        strings = filter(usable, random_strings(rng, drawable, lengths, held_out=split != "train"))
-        signs = sign_words(rng, vocabulary, drawable, usable)
+        if lines is None:
+            lines = text_version > 1 and " " in self._alphabet and max_length > _LONGEST_WORD
+        self._has_lines, is_shaped = lines, has_marks(drawable) or any(map(is_right_to_left, drawable))
+        if is_shaped and not features.check("raqm"):
+            logger.warning("Pillow cannot join and reorder this script here, so it is drawn wrongly. Install FriBiDi.")
+
+        vocabulary = _vocabulary(_as_list(words), _as_list(text), encoding, usable, keeps_punctuation=lines)
+        rng = random.Random(f"{seed}/{split}")
+        clusters = Clusters(drawable) if text_version > 1 and has_marks(drawable) else None
+        word_lengths = range(1, min(10, lengths[-1]) + 1) if lines else lengths
+        strings = filter(usable, random_strings(rng, drawable, word_lengths, split != "train", clusters))
+        signs, prose = sign_words(rng, vocabulary, drawable, usable), running_words(rng, vocabulary, not words)
 
         def next_text() -> str:
-            if vocabulary and rng.random() >= random_share:
+            uses_words = bool(vocabulary) and rng.random() >= random_share
+            if lines:
+                # Each word has a font, but perhaps not the same one.
+                candidates = (line_of(rng, prose if uses_words else strings, lengths) for _ in range(100))
+                return next(filter(usable, candidates), None) or next(strings)
+            if uses_words:
                 return next(signs)
             string = next(strings)
             return string.upper() if style == "scene" and rng.random() < 0.5 and usable(string.upper()) else string
@@ -95,23 +119,37 @@ class SyntheticText(Source):
     def label(self, row: int) -> str:
         return self._texts[row]
 
+    def recorded_size(self, row: int) -> tuple[int, int]:
+        """A typical one, as each rendering has its own."""
+        return 8 + sum(map(_typical_width, self._texts[row])), 32
+
     def read(self, row: int) -> np.ndarray:
         text = self._texts[row]
         font = self._fonts.choose(text)
         if self._style == "plain":
             return render_plain(text, font)
         marked = with_stray_marks(text, self._alphabet)
-        return render_scene(marked if font.characters.issuperset(marked) else text, font, self._colour)
+        widest = max(192, 20 * len(text)) if self._has_lines else 192
+        return render_scene(marked if font.characters.issuperset(marked) else text, font, self._colour, widest)
+
+
+def _typical_width(character: str) -> int:
+    return (
+        28 if unicodedata.east_asian_width(character) == "W" else 6 if unicodedata.category(character) == "Mn" else 15
+    )
 
 
 def _as_list(value: str | Sequence[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
 
-def _vocabulary(lists: list[str], prose: list[str], encoding: str | None, usable: Callable[[str], bool]) -> list[str]:
+def _vocabulary(
+    lists: list[str], prose: list[str], encoding: str | None, usable: Callable[[str], bool], keeps_punctuation: bool
+) -> list[str]:
     entries = [line.strip() for file in lists for line in read_lines(file, encoding, "The word list") if line.strip()]
     for file in prose:
-        entries += [word.strip('.,;:!?"()') or word for line in read_lines(file, encoding) for word in line.split()]
+        for word in (word for line in read_lines(file, encoding) for word in line.split()):
+            entries.append(word if keeps_punctuation and usable(word) else word.strip('.,;:!?"()') or word)
     vocabulary = [entry for entry in entries if usable(entry)]
     if (lists or prose) and not vocabulary:
         raise ValueError(f"no word in {listed(lists + prose)} fits the dictionary, the fonts and max_text_length")

@@ -9,9 +9,10 @@ import re
 import string
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+import regex
 from fontTools import agl
 from fontTools.ttLib import TTFont
 from PIL import Image, ImageDraw, ImageFont
@@ -24,6 +25,12 @@ logger = logging.getLogger(__name__)
 FONT_SUFFIXES = {".ttf", ".otf", ".ttc"}
 # Scripts whose glyphs neither join nor reorder: Latin, Greek, Cyrillic, kana, Han and Hangul syllables.
 _UNSHAPED = re.compile("[\x20-\u02ff\u0370-\u0482\u1e00-\u1fff\u3041-\u3096\u30a1-\u9fff\uac00-\ud7a3]*")
+_RIGHT_TO_LEFT = regex.compile(r"[\p{bc=R}\p{bc=AL}]|^\P{bc=L}*\p{bc=AN}\P{bc=L}*$")
+
+
+def is_right_to_left(text: str) -> bool:
+    """Whether it has such a letter, or Arabic digits and no letter of another script."""
+    return not text.isascii() and bool(_RIGHT_TO_LEFT.search(text))
 
 
 class Font:
@@ -66,9 +73,12 @@ class Font:
         return line
 
     def _render(self, text: str) -> tuple[np.ndarray, int, int, float]:
-        left, top, right, bottom = (int(edge) for edge in self._face.getbbox(text, anchor="ls"))
+        # Left to itself, Pillow would go by the first letter.
+        is_turned = is_right_to_left(text) and self._face.layout_engine == ImageFont.Layout.RAQM
+        options: dict[str, Any] = {"anchor": "ls", "direction": "rtl" if is_turned else None}
+        left, top, right, bottom = (int(edge) for edge in self._face.getbbox(text, **options))
         canvas = Image.new("L", (max(1, right - left), max(1, bottom - top)))
-        ImageDraw.Draw(canvas).text((-left, -top), text, fill=255, font=self._face, anchor="ls")
+        ImageDraw.Draw(canvas).text((-left, -top), text, fill=255, font=self._face, **options)
         return np.asarray(canvas), left, top, self._face.getlength(text)
 
 

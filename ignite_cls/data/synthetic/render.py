@@ -24,14 +24,14 @@ def render_plain(text: str, font: Font) -> np.ndarray:
     return cv2.convertScaleAbs(mask, alpha=(ink - paper) / 255, beta=paper)
 
 
-def render_scene(text: str, font: Font, colour: bool) -> np.ndarray:
+def render_scene(text: str, font: Font, colour: bool, widest: int = 192) -> np.ndarray:
     """The text as a crop from a photograph."""
     spacing = random.uniform(-1, 2) if random.random() < 0.85 else random.uniform(2, 12)
     word = font.draw(text, spacing)
     mask, outline = _lay_out(word)
-    if len(text) > 2 and random.random() < 0.12:
+    if len(text) > 2 and random.random() < 0.12 and widest <= 400:  # a long line would leave the crop empty
         mask, outline = _bend(mask, outline)
-    mask = _view(mask, outline)
+    mask = _view(mask, outline, widest)
     image, contrast = _paint(_wobble(mask) if random.random() < 0.3 else mask)
     pixels = degrade(image, contrast)
     return _tint(pixels) if colour else pixels
@@ -78,7 +78,7 @@ def _bend(sheet: np.ndarray, outline: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return cv2.remap(sheet, source_x, source_y, cv2.INTER_LINEAR), bent
 
 
-def _view(sheet: np.ndarray, outline: np.ndarray) -> np.ndarray:
+def _view(sheet: np.ndarray, outline: np.ndarray, widest: int) -> np.ndarray:
     """Look at the sheet from an angle and crop round the word, as a detector would."""
     (centre_x, centre_y), (width, height) = outline.mean(axis=0).tolist(), np.ptp(outline, axis=0).tolist()
     strength = 1.0 if random.random() < 0.3 else 0.25
@@ -93,7 +93,7 @@ def _view(sheet: np.ndarray, outline: np.ndarray) -> np.ndarray:
     left, top = left - slack * random.uniform(-0.15, 1), top - slack * random.uniform(-0.15, 1)
     right, bottom = right + slack * random.uniform(-0.15, 1), bottom + slack * random.uniform(-0.15, 1)
     scale_y = _HEIGHT / (bottom - top)
-    out_width = min(192, max(12, round((right - left) * scale_y * random.uniform(0.7, 1.3))))
+    out_width = min(widest, max(12, round((right - left) * scale_y * random.uniform(0.7, 1.3))))
     crop = np.diag([out_width / (right - left), scale_y, 1]) @ _shift(-left, -top)
     return cv2.warpPerspective(sheet, crop @ view, (out_width, _HEIGHT))
 

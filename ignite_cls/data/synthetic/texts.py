@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
+from .clusters import Clusters
+
 # How often words of 1, 2, 3... letters stand on signs. A word list alone is far too rich in long ones.
 _LENGTH_WEIGHTS = (1, 8, 13, 16, 15, 14, 12, 9, 6, 4, 2, 1, 0.5, 0.3, 0.2)
 _DIGITS = "0123456789"
@@ -17,16 +19,41 @@ def is_held_out(text: str) -> bool:
     return zlib.crc32(text.encode()) % 10 == 0
 
 
-def random_strings(rng: random.Random, alphabet: Sequence[str], lengths: range, held_out: bool) -> Iterator[str]:
+def random_strings(
+    rng: random.Random, alphabet: Sequence[str], lengths: range, held_out: bool, clusters: Clusters | None = None
+) -> Iterator[str]:
     digits = [character for character in alphabet if character in _DIGITS]
     while True:
         # An alphabet too small to have strings on both sides of the divide must not loop for ever.
         for _ in range(200):
-            characters = digits if digits and rng.random() < 0.2 else alphabet
-            text = "".join(rng.choices(characters, k=rng.choice(lengths)))
+            characters, length = digits if digits and rng.random() < 0.2 else alphabet, rng.choice(lengths)
+            if clusters and characters is not digits:
+                text = clusters.text(rng, length)
+            else:
+                text = "".join(rng.choices(characters, k=length))
             if is_held_out(text) == held_out:
                 break
         yield text
+
+
+def line_of(rng: random.Random, words: Iterator[str], lengths: range) -> str:
+    """The next words, up to a random one of the lengths. It falls short only if no word fits the room that is left."""
+    line, wanted, misfits = "", rng.choice(lengths), 0
+    while len(line) < max(lengths[0], wanted - 1) and misfits < (20 if len(line) >= lengths[0] else 500):
+        longer = f"{line} {next(words)}".lstrip(" ")
+        if len(longer) <= (wanted if len(line) >= lengths[0] else lengths[-1]):
+            line = longer
+        else:
+            misfits += 1
+            if misfits % 25 == 0:  # too short, with too little room for any word
+                line = line.rpartition(" ")[0]
+    return line or next(words)
+
+
+def running_words(rng: random.Random, words: Sequence[str], in_order: bool) -> Iterator[str]:
+    while True:
+        start = rng.randrange(len(words))
+        yield from words[start : start + (30 if in_order else 1)]
 
 
 def sign_words(

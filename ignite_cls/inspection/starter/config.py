@@ -11,11 +11,13 @@ import numpy as np
 from ...data.label_signs import LabelKind
 from ...data.layouts.reading import Hints, Reading
 from ...data.layouts.splits import splits_at
+from ...data.synthetic.fonts import is_right_to_left
 from ...errors import UserError
 from ...experiment.model_file import open_model
 from ...experiment.trained_model import TrainedModel
 from ...models.networks import network_of
 from ...models.recognition.pp_ocr import is_pp_ocr
+from ...tasks.recognition.scripts import characters_of
 from .classifier import classifier_recipe
 from .data_sections import StarterData
 from .own_model import own_model_recipe
@@ -44,11 +46,12 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
     found = splits_at(data, replace(hints, kind=LABELS_OF[implied]) if implied else hints)
     train, sections = found.train, StarterData(found)
     task, job = next(task for task, kind in LABELS_OF.items() if kind == train.kind), sections.job()
+    turned = sum(map(is_right_to_left, train.labels)) if task == "recognition" else 0
     if task == "classification":
         classes, characters = sorted({label.strip() for label in train.labels} - {""}), None
         what = f"{len(classes):,} classes"
     else:
-        characters = sorted(set().union(*train.labels) - set(" \r\n"))
+        characters = sorted(characters_of(train.labels, turned > 0) - {" "})
         what = f"{len(characters):,} characters"
     if own and not (characters is not None and network_of(own.model)):
         recipe = own_model_recipe(job, str(pretrained), own, characters)
@@ -63,6 +66,10 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
         *([setting("encoding", hints.encoding)] if hints.encoding else []),
         *([setting("class_list_path", str(found.class_list), "a name for each number")] if found.class_list else []),
     ]
+    direction = []
+    if turned:
+        settings.append(setting("right_to_left", True, "false if the labels are stored in the order of the page"))
+        direction = [f"Direction: {turned:,} labels run from right to left, taken in reading order (right_to_left)."]
     dictionary = None
     if recipe.dictionary is not None:
         dictionary = "".join(f"{character}\n" for character in recipe.dictionary)
@@ -77,6 +84,7 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
     reason = "as --pretrained implies" if implied and not hints.kind else _reason_for(train)
     understanding = [
         *sections.account(f"{task}, {reason}"),
+        *direction,
         f"Start: {recipe.start}.",
         f"Expected time: {_roughly(_START_SECONDS + recipe.seconds)} on this machine.",
     ]

@@ -75,14 +75,14 @@ def decoding(job: Job, mode: str) -> list[str]:
     return [setting("- Decode", {"img_mode": mode, "white_level": level}, why)] if level else []
 
 
-def two_phases(frozen_epochs: int, later_epochs: int, rate_ratio: float) -> list[str]:
+def two_phases(frozen_epochs: int, later_epochs: int, rate_ratio: float, trained: Any = "head") -> list[str]:
     """The ``Handlers`` section of a run that trains the head, and then for ``later_epochs`` the whole model."""
     if not later_epochs:
-        return ["Handlers:", "  freeze: {all_but: head}"]
+        return ["Handlers:", f"  {setting('freeze', {'all_but': trained})}"]
     restart = {"restart_epoch": frozen_epochs, "restart_scale": one_digit(rate_ratio)}
     return [
         "Handlers:",
-        f"  freeze: {{all_but: head, until_epoch: {frozen_epochs}}}",
+        f"  {setting('freeze', {'all_but': trained, 'until_epoch': frozen_epochs})}",
         f"  {setting('schedule', restart, 'then the whole model, at a lower rate')}",
     ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -73,10 +73,10 @@ class Trial:
             are_right += self.task.are_right(self.task.infer(self.model, inputs, None), labels) or []
         return sum(are_right) / max(1, len(are_right))
 
-    def trunk(self) -> Trunk:
-        """All but the head. Raises ``ValueError`` if the model cannot be cut there."""
-        head = head_of(self.model)
-        frozen = [name for name, _ in self.model.named_parameters() if not belongs(name, [head])]
+    def trunk(self, also_trained: Sequence[str] = ()) -> Trunk:
+        """All but the head and those parts. Raises ``ValueError`` if the model cannot be cut there."""
+        trained = [head_of(self.model), *also_trained]
+        frozen = [name for name, _ in self.model.named_parameters() if not belongs(name, trained)]
         return Trunk.of(self.model, frozen, self._noise(1, *self.pipeline.input_shape[1:]))
 
     @torch.no_grad()
@@ -97,10 +97,10 @@ class Trial:
 
         return self._timed(step) / count
 
-    def plain_run_seconds(self, job: Job, epochs: int) -> float:
+    def plain_run_seconds(self, job: Job, epochs: int, width: int | None = None) -> float:
         """Of a whole run that trains all of the model."""
         self.batches(8)
-        _, height, width = self.pipeline.input_shape
+        height, width = self.pipeline.input_shape[1], width or self.pipeline.input_shape[2]
         step = self.training_seconds(self.batch_size(clamp(2**16 / (height * width), 2, BATCH_SIZE)), height, width)
         trained = epochs * job.training * (step + self.loading_seconds + 2 * STEP_SECONDS / BATCH_SIZE)
         return trained + (epochs * job.validation + job.test) * (step / 3 + self.loading_seconds)

@@ -63,7 +63,8 @@ def published_transforms(height: int) -> list[dict[str, Any]]:
 
 
 def describe_task(labels: list[str]) -> dict[str, Any]:
-    return {"kind": "recognition", "labels": labels, "codec": {"scheme": "CTC", "max_length": _LONGEST_TEXT}}
+    codec = {"scheme": "CTC", "max_length": _LONGEST_TEXT, "normal_form": "NFC"}
+    return {"kind": "recognition", "labels": labels, "codec": codec}
 
 
 def from_onnx(path: Path, session: Any, dictionary: str | None) -> dict[str, Any]:

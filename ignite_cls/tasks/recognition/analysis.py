@@ -20,7 +20,12 @@ _LONGEST_SHOWN, _CONFUSIONS_LISTED = 14, 50
 class TextAnalysis(Analysis):
     """``compared`` holds each sample's truth and reading as ``acc`` compares them."""
 
-    def __init__(self, samples: Sequence[SampleResult], compared: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, samples: Sequence[SampleResult], compared: Sequence[tuple[str, str]], lower_case: bool) -> None:
+        if lower_case and any(sample.truth != sample.truth.lower() for sample in samples):
+            self.note = (
+                "This model writes no capitals. acc ignores case, but strict_acc, cer and wer compare with the labels "
+                "as they are, so each capital counts as an error there."
+            )
         self._samples, self._compared = samples, compared
         self.is_right = [truth == reading for truth, reading in compared]
 
@@ -28,11 +33,15 @@ class TextAnalysis(Analysis):
         edits, lengths = np.array(
             [(Levenshtein.distance(s.prediction, s.truth), len(s.truth)) for s in self._samples]
         ).T
+        word_edits, words = np.array(
+            [(Levenshtein.distance(s.prediction.split(), s.truth.split()), len(s.truth.split())) for s in self._samples]
+        ).T
         distances = np.array([Levenshtein.normalized_distance(*pair) for pair in self._compared])
 
         def score(rows: np.ndarray) -> dict[str, float]:
             cer = edits[rows].sum() / lengths[rows].sum() if lengths[rows].any() else math.nan
-            return {"cer": cer, "norm_edit_dis": 1 - distances[rows].mean()}
+            wer = word_edits[rows].sum() / words[rows].sum() if words[rows].any() else math.nan
+            return {"cer": cer, "wer": wer, "norm_edit_dis": 1 - distances[rows].mean()}
 
         return bootstrap(score, len(edits))
 

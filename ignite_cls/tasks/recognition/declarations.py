@@ -43,11 +43,13 @@ def label_operations(config: Config) -> list[tuple[str, Section]]:
     return [entry for dataset in datasets for entry in operations_of(dataset) if entry[0] in LABEL_OPERATIONS]
 
 
-def check_post_process(config: Config, codec: type[TextCodec]) -> None:
+def check_post_process(config: Config, codec: type[TextCodec]) -> dict[str, str]:
+    """Gives the ``pattern`` and the ``lexicon`` that it names."""
     section = config["PostProcess"]
-    if not is_import_path(str(section["name"])):
-        find(section, _POST_PROCESSES | {f"{codec.scheme}LabelDecode": codec}, "post-processor")
-        construct(_post_process_options, section, ignored=("name", *LABEL_KEYS))
+    if is_import_path(str(section["name"])):
+        return {}
+    find(section, _POST_PROCESSES | {f"{codec.scheme}LabelDecode": codec}, "post-processor")
+    return construct(_post_process_options, section, ignored=("name", *LABEL_KEYS))
 
 
 def check_components(config: Config, codec: type[TextCodec]) -> None:
@@ -66,6 +68,11 @@ def check_components(config: Config, codec: type[TextCodec]) -> None:
 
 
 def _post_process_options(
-    gtc_label_decode: Section | None = None, only_gtc: bool = False, with_ratio: bool = False
-) -> None:
-    """The keys that OpenOCR's post-processors take besides the dictionary's. None has an effect."""
+    gtc_label_decode: Section | None = None,
+    only_gtc: bool = False,
+    with_ratio: bool = False,
+    pattern: str | None = None,
+    lexicon: str | None = None,
+) -> dict[str, str]:
+    """A post-processor's keys besides the dictionary's. The first three are OpenOCR's, and have no effect."""
+    return {key: value for key, value in (("pattern", pattern), ("lexicon", lexicon)) if value is not None}

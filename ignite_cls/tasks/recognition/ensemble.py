@@ -2,32 +2,87 @@
 
 from __future__ import annotations
 
+import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
+from ...data.images import Stored
 from ..ensemble import Ensemble, Member, PredictOptions
 from ..results import Prediction
+from .pages import looks_like_a_page
+from .views import View
 
 if TYPE_CHECKING:
     from .task import Recognition
+
+logger = logging.getLogger(__name__)
+
+# In nats. They make a sure word outweigh one sure letter, which a word on its side often reads as.
+_CHARACTER_BONUS = 0.15
+_UPRIGHT_BONUS = 0.1
+_TALL_PENALTY = 2.0
 
 
 class VotingEnsemble(Ensemble):
     """Models place their CTC peaks on different frames, so averaging frame by frame would blur them."""
 
-    supported_options = ("allowed_characters",)
+    supported_options = ("allowed_characters", "pattern", "lexicon", "rotations")
     takes_several = True
 
     def __init__(self, members: Sequence[Member], options: PredictOptions) -> None:
         super().__init__(members, options)
-        if options.allowed_characters is not None:
-            for member in members:
-                cast("Recognition", member.task).allow_only(options.allowed_characters, member.model)
+        self._has_seen_page = False
+        for member in members:
+            task = cast("Recognition", member.task)
+            if options.allowed_characters is not None:
+                task.allow_only(options.allowed_characters, member.model)
+            if options.pattern is not None or options.lexicon is not None:
+                task.constrain(options.pattern, options.lexicon)
+
+    def load(self, image: Stored) -> list[list[View]]:
+        pictures = [member.pipeline.decoder(image) for member in self.members]
+        if not self._has_seen_page and looks_like_a_page(pictures[0]):
+            self._has_seen_page = True
+            logger.warning(
+                "An image looks like a page of several lines, but a recogniser reads one line. To read pages with it: "
+                "ignite-cls export MODEL --for rapidocr --out rec.onnx"
+            )
+        rotations = (0, 90, 180, 270) if self.options.rotations else (0,)
+        pairs = zip(self.members, pictures, strict=True)
+        return [[View.of(picture, rotation, member.pipeline) for rotation in rotations] for member, picture in pairs]
+
+    def _run(self, member: Member, images: Sequence[list[View]]) -> list[Prediction]:
+        readings = iter(super()._run(member, [view.loaded for views in images for view in views]))
+        is_constrained = cast("Recognition", member.task).is_constrained
+        answers = []
+        for views in images:
+            candidates = [(view, next(readings)) for view in views]
+            view, reading = max(candidates, key=lambda pair: _plausibility(pair[0], pair[1], is_constrained))
+            answers.append(
+                Prediction(
+                    reading.prediction,
+                    reading.confidence,
+                    characters=reading.characters,
+                    columns=view.columns(getattr(reading, "centres", ())),
+                    rotation=view.rotation if self.options.rotations else None,
+                )
+            )
+        return answers
 
     def combine(self, by_member: Sequence[Sequence[Prediction]]) -> list[Prediction]:
         return [_vote(readings) for readings in zip(*by_member, strict=True)]
+
+
+def _plausibility(view: View, reading: Prediction, is_constrained: bool) -> float:
+    """That this turn is the upright one."""
+    confidences = [reading.confidence or 0.0] if is_constrained else [p for _, p in reading.characters]
+    if not reading.characters or not min(confidences) > 0:
+        return -math.inf
+    prior = _UPRIGHT_BONUS * (view.rotation == 0) + _TALL_PENALTY * min(0, math.log(1.5 * view.aspect))
+    return sum(map(math.log, confidences)) + _CHARACTER_BONUS * len(reading.characters) + prior
 
 
 def _vote(readings: Sequence[Prediction]) -> Prediction:

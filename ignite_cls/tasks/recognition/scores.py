@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,9 +11,7 @@ from ...handlers.metrics.exact_metric import ExactMetric, undefined
 from ...handlers.metrics.text_scores import TextScores
 from .losses import Term
 
-logger = logging.getLogger(__name__)
-
-SCORES = ("loss", "acc", "norm_edit_dis", "strict_acc", "cer")
+SCORES = ("loss", "acc", "norm_edit_dis", "strict_acc", "cer", "wer")
 GUIDE_SCORES = ("gtc_acc", "gtc_norm_edit_dis")
 _PAIRS_SHOWN = 3
 
@@ -41,9 +38,11 @@ class _Part(NamedTuple):
 
 
 class RecognitionScores(ExactMetric):
-    def __init__(self, read: Callable[[Any, Any, Sequence[str]], Reading], options: ScoreOptions) -> None:
+    def __init__(self, read: Callable[[Any, Any, Sequence[str]], Reading], text: TextScores) -> None:
         super().__init__()
-        self._read, self._text = read, TextScores(**vars(options))
+        self._read, self._text = read, text
+        self.examples = ""
+        """A few truths and predictions, for the log."""
 
     def summarise(self, predictions: Any, targets: Any, labels: Sequence[str] = ()) -> _Part:
         reading = self._read(predictions, targets, labels)
@@ -57,7 +56,7 @@ class RecognitionScores(ExactMetric):
             scores |= {name: guide[name.removeprefix("gtc_")] for name in GUIDE_SCORES}
         if parts:
             pairs = ";  ".join(f"{truth!r} -> {prediction!r}" for truth, prediction in parts[0].pairs)
-            logger.info("truth -> prediction:  %s", pairs)
+            self.examples = f"truth -> prediction:  {pairs}"
         return scores
 
 

@@ -19,13 +19,14 @@ from ...data.samples import Samples
 from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
 from ...data.transforms.limits import check_resized
-from ...data.transforms.text_resize import LineResize, RecTVResize, Size
+from ...data.transforms.text_resize import LineResize, RatioResize, RecTVResize, Size
 from ...data.transforms.turning import TURNED_FROM
 from ...errors import listed
 from ...handlers.evaluation import evaluation_mode
 from ...models.recognition.graph_recogniser import GraphRecogniser
 from ...support.findings import Findings
 from .codec import TextCodec
+from .spelling_check import SpellingCheck
 
 _LITTLE_COVERAGE = 0.5
 
@@ -60,6 +61,7 @@ class TextCheck(LabelCheck):
         self.unknown: Counter[str] = Counter()
         self.first_unknown = ""
         self.labels = self.altered_labels = self.other_case_labels = self.non_latin_labels = 0
+        self._spelling = SpellingCheck()
 
     def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
         known = self._codec.known_part(label)
@@ -67,7 +69,9 @@ class TextCheck(LabelCheck):
         self.seen.update(known)
         if not label.isascii() and any(character.isalpha() and not character.isascii() for character in known):
             self.non_latin_labels += 1
-        if len(known) != len(label):
+        if not (label.isascii() and label.isprintable()):
+            self._spelling.note(label, lambda: source.where(row))
+        if len(known) != len(self._codec.spelt(label)):
             self._note_unknown(source, row, label)
         if not known:
             fix = "Add their characters to the dictionary (Global.character_dict_path)."
@@ -81,19 +85,19 @@ class TextCheck(LabelCheck):
         return None
 
     def _note_unknown(self, source: Source, row: int, label: str) -> None:
-        text = label.lower() if self._codec.lower_case else label
-        unknown = [character for character in text if character not in self._codec.characters]
+        unknown = [character for character in self._codec.spelt(label) if character not in self._codec.characters]
         self.unknown.update(unknown)
         self.other_case_labels += any(character.swapcase() in self._codec.characters for character in unknown)
         self.altered_labels += 1
         self.first_unknown = self.first_unknown or f"{source.where(row)}: {label[:60]!r}"
 
     def _check_frames(self, source: Source, row: int, needed: int) -> Rejection | None:
-        is_fixed = isinstance(self._resize, RecTVResize) or source.is_generated
+        is_fixed = isinstance(self._resize, RecTVResize) or (
+            source.is_generated and not isinstance(self._resize, LineResize)
+        )
         try:
-            height, width = self._resize.output_size(
-                *((1, 1000) if is_fixed else self._pipeline.turned(source.size(row)))
-            )
+            size = (1, 1000) if is_fixed else self._pipeline.turned(source.size(row))
+            height, width = self._resize.output_size(*size)
             check_resized(width, height)
         except UnreadableImage:
             return None  # it is reported when its batch is loaded
@@ -108,8 +112,20 @@ class TextCheck(LabelCheck):
             key = "max_width" if width >= self._resize.widths[-1] else "stretch"
             value = wanted if key == "max_width" else math.ceil(10 * self._resize.stretch * needed / frames + 1) / 10
             fix = f"The longest needs {needed} frames, which LineResize's {key}: {value} would give."
-        else:
-            fix = f"The longest needs {needed} frames, which an image width of {wanted} would give."
+        elif isinstance(self._resize, RecTVResize):
+            name = type(self._resize).__name__
+            fix = (
+                f"The longest needs {needed} frames, which an image width of {wanted} would give: set {name}'s "
+                f"image_shape to [{height}, {wanted}]. LineResize in its place keeps each image's own shape."
+            )
+        elif isinstance(self._resize, RatioResize) and size[0] / size[1] > self._resize.max_ratio + 0.5:
+            ratio = math.ceil(wanted / height)
+            fix = f"The longest needs {needed} frames, which the loader's max_ratio: {ratio} would give."
+        else:  # it keeps the image's shape, and that is too narrow
+            stretch = math.ceil(10 * wanted / (height * size[0] / size[1]) + 1) / 10
+            fix = (
+                f"The longest needs {needed} frames. Resize with LineResize: {{height: {height}, stretch: {stretch}}}."
+            )
         reason = "need more CTC frames than the model has (one a character, and one between equal neighbours)"
         return Rejection("too_few_frames", reason, f"needs {needed} frames, has {frames}", fix, wanted)
 
@@ -122,6 +138,7 @@ class TextCheck(LabelCheck):
 
     def report(self, title: str, is_training: bool) -> None:
         metric, findings = self._config["Metric"], self._findings
+        self._spelling.report(title, self._codec, self._config, findings, is_training)
         if self.unknown:
             counts = listed((f"{character!r} x{count:,}" for character, count in self.unknown.most_common()), 12)
             other_case = sum(n for c, n in self.unknown.items() if c.swapcase() in self._codec.characters)

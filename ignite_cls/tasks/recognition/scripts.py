@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 
 from fontTools.unicodedata import script, script_extension
 
+from .direction import page_order
+from .spelling import composed
+
 _SHARED = {"Zyyy", "Zinh", "Zzzz"}  # Unicode's codes for common, inherited and unknown
 _FULL_WIDTH = {"Hani", "Hira", "Kana", "Hang", "Bopo"}
+
+
+def characters_of(labels: Iterable[str], right_to_left: bool) -> set[str]:
+    """Those that a dictionary needs for these labels, with the mirror images of brackets that get turned."""
+    characters: set[str] = set()
+    for label in map(composed, labels):
+        characters.update(label, page_order(label) if right_to_left else "")
+    return characters - {"\r", "\n"}
 
 
 def dictionary_for(known: Sequence[str], used: Set[str]) -> list[str]:

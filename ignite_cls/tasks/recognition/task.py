@@ -28,6 +28,7 @@ from ..planning import Plan
 from ..results import Analysis, Prediction, SampleResult
 from .borrowed import borrowed_defaults, leaves_network_to_weights, settle_borrowed_network
 from .codec import CODECS, Outputs, TextCodec
+from .constraints.constraint import Constraint, read_lexicon
 from .declarations import check_components, check_post_process, declared_codec, declared_loss, label_operations
 from .ensemble import VotingEnsemble
 from .losses import LOSSES
@@ -35,7 +36,8 @@ from .plan import plan_recognition
 from .rapidocr import RapidOcrTarget
 from .scores import GUIDE_SCORES, SCORES, Reading, RecognitionScores, ScoreOptions
 from .screening import TextCheck, share_of_vertical_text
-from .scripts import dictionary_for
+from .scripts import characters_of, dictionary_for
+from .spelling import composed_dictionary
 
 
 def _asks_to_reverse(is_reverse: bool = False, gtc_label_encode: Section | None = None) -> bool:
@@ -48,16 +50,19 @@ class Recognition(Task):
     leading_rows = 1
     unused_settings = ("class_list_path",)
     evaluation_sections = ("Metric", "Loss")
+    prediction_fields = ("min_confidence",)
     ensemble = VotingEnsemble
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(config, findings)
         self.options: ScoreOptions = self.metric_options(ScoreOptions, ["RecMetric", "RecGTCMetric"])
         self._decoder = config["Architecture"]["Decoder"]
+        self._allowed: dict[str, Any] = dict(stored.get("allowed", {})) if stored else self._allowed_by_config()
+        """A ``pattern``, and a ``lexicon``'s entries."""
+        self._constraint: Constraint | None = None
         self._set_codec(self._stored_codec(stored) if stored else self._new_codec())
         self._has_own_labels = bool(stored or config.settings.character_dict_path)
         self.score_names = SCORES + (GUIDE_SCORES if self.codec.guide else ())
-        self._text_scores = TextScores(**vars(self.options))
         self._is_forbidden: Tensor | None = None
         # Evaluation reports the codec's own loss even when training uses an imported one, so it needs no such code.
         trains_on_it = config["Loss"]["name"] == f"{self.codec.scheme}Loss"
@@ -82,9 +87,35 @@ class Recognition(Task):
         config["Architecture"]["Decoder"]["out_channels"] = self.num_outputs  # OpenOCR builds its model from this
         return config
 
+    def _allowed_by_config(self) -> dict[str, Any]:
+        named = check_post_process(self.config, declared_codec(self.config))
+        return self._allowed_by(named.get("pattern"), named.get("lexicon"))
+
+    def _allowed_by(self, pattern: str | None, lexicon: str | None) -> dict[str, Any]:
+        entries = None if lexicon is None else read_lexicon(lexicon, self.config.settings.encoding)
+        return {key: value for key, value in (("pattern", pattern), ("lexicon", entries)) if value is not None}
+
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self._allowed)
+
+    def constrain(self, pattern: str | None, lexicon: str | None) -> None:
+        """From now on, read only what these allow, whatever is stored with the model."""
+        self._allowed, self._constraint = self._allowed_by(pattern, lexicon), None
+        self._built_constraint()
+
+    def _built_constraint(self) -> Constraint | None:
+        """Built late, as a pretrained model's dictionary is known only once the labels are."""
+        if self._allowed and self._constraint is None:
+            if self._own_decoding:
+                raise UserError("A pattern or a lexicon cannot go with a PostProcess of your own. Remove one of them.")
+            self._constraint = Constraint(self.codec, self._allowed.get("pattern"), self._allowed.get("lexicon"))
+        return self._constraint
+
     def _set_codec(self, codec: TextCodec) -> None:
         self.codec, self.labels, section = codec, codec.labels, self.config["PostProcess"]
-        self._own_decoding = None
+        self._text_scores = TextScores(**vars(self.options), normal_form=codec.normal_form)
+        self._own_decoding = self._constraint = None
         if is_import_path(str(section.get("name"))):
             self._own_decoding = construct(find(section, {}, "post-processor"), section, {"characters": self.labels})
 
@@ -104,13 +135,22 @@ class Recognition(Task):
         if self._learns_labels:
             self._set_codec(replace(self.codec, labels=list(checkpoint["task"]["labels"]), lower_case=False))
 
+    def follow_config(self) -> None:
+        self._allowed, self._constraint = self._allowed_by_config() or self._allowed, None
+
+    def resume_as(self, stored: Mapping[str, Any]) -> None:
+        if stored.get("kind") == self.kind and not stored["codec"].get("normal_form"):
+            is_same = composed_dictionary(stored["labels"]) == self.labels
+            labels = list(stored["labels"]) if is_same else self.labels
+            self._set_codec(replace(self.codec, labels=labels, bidi=False, normal_form=None))
+
     @property
     def _learns_labels(self) -> bool:
         return self.network is not None and not self._has_own_labels
 
     def learn_labels(self, samples: Samples) -> None:
         if self._learns_labels:
-            used = {character for label in samples.labels() for character in label} - {"\r", "\n"}
+            used = characters_of(samples.labels(), self.codec.bidi)
             self._set_codec(replace(self.codec, labels=dictionary_for(self.labels, used)))
 
     def _stored_codec(self, stored: Mapping[str, Any]) -> TextCodec:
@@ -134,12 +174,14 @@ class Recognition(Task):
                 "only for labels stored in visual order. For ordinary text, set Global.right_to_left: true.",
             )
         return codec(
-            labels,
+            composed_dictionary(labels),
             settings.max_text_length,
             lower_case=path is None,
             reverse_labels=bool(right_to_left) or (is_arabic and asks_to_reverse),
             reverse_readings=bool(right_to_left) or is_arabic,
             exact_reversal=bool(right_to_left),
+            bidi=bool(right_to_left),
+            normal_form="NFC",
         )
 
     @property
@@ -151,13 +193,18 @@ class Recognition(Task):
         return self.num_outputs / 4  # the encoders give a frame for every 4 columns, or fewer
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"codec": self.codec.describe()}
+        return (
+            super().describe()
+            | {"codec": self.codec.describe()}
+            | ({"allowed": self._allowed} if self._allowed else {})
+        )
 
     def source_options(self) -> dict[str, Any]:
         return {
             # A borrowed dictionary is about to be cut down to what the labels use.
             "alphabet": [label for label in self.labels if label.isascii()] if self._learns_labels else self.labels,
-            "can_encode": lambda text: len(self.codec.known_part(text)) == len(text),
+            "can_encode": lambda text: self.codec.characters.issuperset(self.codec.spelt(text)),
+            "text_version": 2 if self.codec.normal_form else 1,
             "max_text_length": self.codec.max_length,
         }
 
@@ -165,9 +212,10 @@ class Recognition(Task):
         settings = self.config.settings
         their_settings = (checkpoint.get("config") or {}).get("Global", {})
         has_space = their_settings.get("use_space_char", settings.use_space_char)
-        return read_dictionary(path, has_space, Findings(), settings.encoding)
+        return composed_dictionary(read_dictionary(path, has_space, Findings(), settings.encoding))
 
     def plan(self, model: nn.Module, samples: Samples | None, for_testing_only: bool) -> Plan:
+        self._built_constraint()  # so that it is refused before the first step
         neck = self._decoder.get("svtr_encoder") or Section()
         if neck.get("use_guide") and not for_testing_only:
             self.findings.warn(
@@ -219,10 +267,12 @@ class Recognition(Task):
         return self.codec.infer(model, inputs, targets)
 
     def metric(self, is_validation: bool) -> RecognitionScores:
-        return RecognitionScores(self._read, self.options)
+        return RecognitionScores(self._read, self._text_scores)
 
     def are_right(self, outputs: Outputs, labels: Sequence[str]) -> list[bool]:
-        return [text == label for text, label in zip(_texts(self.predictions(outputs)), labels, strict=True)]
+        return [
+            text == self.truth(label) for text, label in zip(_texts(self.predictions(outputs)), labels, strict=True)
+        ]
 
     def _read(self, outputs: Outputs, targets: Any, labels: Sequence[str]) -> Reading:
         heads = [(_texts(self.predictions(outputs)), [self.codec.reference(label) for label in labels])]
@@ -231,12 +281,14 @@ class Recognition(Task):
         return Reading(heads, self.codec.loss_terms(self._evaluation_loss, outputs, targets))
 
     def predictions(self, outputs: Outputs) -> list[Prediction]:
-        probabilities = outputs["probabilities"]
+        probabilities, constraint = outputs["probabilities"], self._built_constraint()
+        if constraint:  # a softmax rounds to 0 what may yet be the only thing allowed
+            probabilities = probabilities.float().clamp(min=torch.finfo(torch.float32).tiny)
         if self._is_forbidden is not None:
             probabilities = probabilities.masked_fill(self._is_forbidden.to(probabilities.device), 0)
         if self._own_decoding is not None:
             return [Prediction(text, confidence) for text, confidence in self._own_decoding(probabilities)]
-        return self.codec.decode(probabilities)
+        return (constraint or self.codec).decode(probabilities)
 
     def allow_only(self, characters: str, model: nn.Module) -> None:
         """From now on, read no other characters."""
@@ -250,12 +302,20 @@ class Recognition(Task):
             if name.endswith("tgt_word_prj"):
                 layer.register_forward_hook(lambda _, __, out: out.masked_fill(is_forbidden.to(out.device), -torch.inf))
 
+    def score_results(self, samples: Sequence[SampleResult]) -> dict[str, Any]:
+        labels, metric = [sample.truth for sample in samples], self._text_scores
+        references = [self.codec.reference(label) for label in labels]
+        return metric.combine([metric.summarise([sample.prediction for sample in samples], references, labels)])
+
+    def truth(self, label: str) -> str:
+        return self.codec.normalised(label)
+
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         from .analysis import TextAnalysis  # matplotlib is slow to import
 
         normalise = self._text_scores.normalise
         compared = [(normalise(self.codec.reference(each.truth)), normalise(each.prediction)) for each in samples]
-        return TextAnalysis(samples, compared)
+        return TextAnalysis(samples, compared, self.codec.lower_case)
 
     def embed(self, model: nn.Module, inputs: Tensor) -> Tensor:
         return pooled(model.get_submodule("encoder")(inputs))
@@ -278,6 +338,8 @@ class Recognition(Task):
     def export_target(self, name: str, model: nn.Module, pipeline: Pipeline) -> ExportTarget:
         if not self.codec.has_frames or self._own_decoding:
             raise UserError("RapidOCR decodes plain CTC, and this model's outputs are read in another way.")
+        if self._allowed:
+            self.findings.warn("constraint", "RapidOCR decodes by itself, without this model's pattern or lexicon.")
         if self.codec.reverse_readings:
             self.findings.warn(
                 "right_to_left", "RapidOCR will give this model's readings from left to right, as they are on the page."
