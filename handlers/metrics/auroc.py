@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 
-from .exact_metric import ExactMetric, logits_and_targets, undefined
+from .class_metric import ClassMetric
+from .exact_metric import undefined
 from .row_store import RowStore
 
 _BLOCK_VALUES = 1 << 20
 _MAX_THREADS = 4  # each holds a block
 
 
-class AUROC(ExactMetric):
+class AUROC(ClassMetric):
     """Binary AUROC for two classes, and otherwise the macro average of one-against-rest AUROCs.
 
     Takes ``(logits, class indices)``. Samples are ranked by log-odds in float64, which cannot saturate as
@@ -25,7 +26,9 @@ class AUROC(ExactMetric):
     takes no class indices and aborts on unequal shards.
 
     Args:
-        average: ``None`` gives a list with one value for each class.
+        average: ``"macro"``, ``"micro"`` or ``"weighted"``. False gives a tensor by class, and None a list.
+        is_multilabel: Predictions and targets are [N, labels].
+        inputs: Whether the predictions are ``"logits"`` or ``"probabilities"``.
 
     Example:
         >>> import torch
@@ -37,25 +40,39 @@ class AUROC(ExactMetric):
         0.75
     """
 
-    def __init__(
-        self, output_transform: Callable[[Any], Any] = lambda output: output, average: Literal["macro"] | None = "macro"
-    ) -> None:
-        super().__init__(output_transform)
-        self.average = average
+    takes_decisions = False
 
     def reset(self) -> None:
         super().reset()
         self._store = RowStore()
 
+    @property
+    def _ranks_by_column(self) -> bool:
+        """Otherwise it works from the logits, in less memory."""
+        return self.is_multilabel or self.inputs == "probabilities" or self.average == "micro"
+
     def summarise(self, predictions: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
-        logits, classes = logits_and_targets(predictions, targets)
-        return self._store.keep(logits), classes
+        read = self._columns_and_members if self._ranks_by_column else self._logits_and_classes
+        scores, truth = read(predictions, targets)
+        return self._store.keep(scores), truth
 
     def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float | list[float]:
         if not parts:
             return undefined("auroc", "there are no samples")
-        areas = class_aurocs([logits for logits, _ in parts], np.concatenate([targets for _, targets in parts]))
-        return macro_auroc(areas) if self.average else areas.tolist()
+        batches, truth = [scores for scores, _ in parts], np.concatenate([truth for _, truth in parts])
+        if self.average == "micro":
+            return macro_auroc(column_aurocs(np.concatenate(batches).reshape(-1, 1), truth.reshape(-1, 1)))
+        if self._ranks_by_column:
+            areas, support = column_aurocs(np.concatenate(batches), truth), truth.sum(axis=0)
+        else:
+            areas, support = class_aurocs(batches, truth), np.bincount(truth, minlength=batches[0].shape[1])
+        return macro_auroc(areas) if self.average and np.isnan(areas).all() else self._averaged(areas, support)
+
+
+def column_aurocs(scores: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Each column's AUROC, or NaN. Both are [N, labels]."""
+    columns = zip(scores.T, members.T, strict=True)
+    return np.array([math.nan if np.isnan(keys).any() else _area(keys, keys[own]) for keys, own in columns])
 
 
 def macro_auroc(areas: np.ndarray) -> float:

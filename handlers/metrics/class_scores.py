@@ -3,13 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from .exact_metric import ExactMetric, logits_and_targets, undefined
+from .class_metric import ClassMetric, Inputs, scores_and_flags
+from .exact_metric import Device, Transform, to_numpy, unchanged, undefined
+
+
+@dataclass(frozen=True)
+class Counts:
+    """For each class or label: the samples that were rightly given it, that were given it, and that have it."""
+
+    hits: np.ndarray
+    claimed: np.ndarray
+    support: np.ndarray
+
+    @classmethod
+    def of_labels(cls, predicted: np.ndarray, actual: np.ndarray) -> Counts:
+        """From two boolean arrays, [N, labels]."""
+        return cls((predicted & actual).sum(axis=0), predicted.sum(axis=0), actual.sum(axis=0))
+
+    def per_class(self, score: str) -> np.ndarray:
+        """``precision``, ``recall`` or ``f1``; 0 where the denominator is."""
+        total = {"precision": self.claimed, "recall": self.support, "f1": (self.claimed + self.support) / 2}[score]
+        return np.divide(self.hits, total, out=np.zeros(len(total)), where=total > 0)
+
+    def micro(self, score: str) -> float:
+        pooled = Counts(*(each.sum(keepdims=True) for each in (self.hits, self.claimed, self.support)))
+        return float(pooled.per_class(score)[0])
 
 
 @dataclass(frozen=True)
@@ -26,11 +49,12 @@ class Decisions:
     def support(self) -> np.ndarray:
         return self._count(self.actual)
 
+    def counts(self) -> Counts:
+        hits = self._count(self.actual[self.predicted == self.actual])
+        return Counts(hits, self._count(self.predicted), self.support())
+
     def per_class(self, score: str) -> np.ndarray:
-        """``precision``, ``recall`` or ``f1``; 0 where the denominator is."""
-        hits, claimed = self._count(self.actual[self.predicted == self.actual]), self._count(self.predicted)
-        total = {"precision": claimed, "recall": self.support(), "f1": (claimed + self.support()) / 2}[score]
-        return np.divide(hits, total, out=np.zeros(self.class_count), where=total > 0)
+        return self.counts().per_class(score)
 
     def macro(self, score: str) -> float:
         """The mean over the classes that are present or predicted."""
@@ -61,41 +85,65 @@ def in_top_k(logits: np.ndarray, targets: np.ndarray, k: int) -> np.ndarray:
     return (((logits > own) | ((logits == own) & is_later)).sum(axis=1) < k) & ~np.isnan(own[:, 0])
 
 
-class _DecisionMetric(ExactMetric):
-    def summarise(self, predictions: Any, targets: Any) -> Decisions:
-        logits, actual = logits_and_targets(predictions, targets)
+class _DecisionMetric(ClassMetric):
+    def summarise(self, predictions: Any, targets: Any) -> Decisions | Counts:
+        if self.is_multilabel:
+            scores, actual = scores_and_flags(self._values(predictions), targets)
+            return Counts.of_labels(scores > (0 if self.inputs == "logits" else 0.5), actual)
+        values = to_numpy(predictions)
+        if self.inputs == "decisions" and values.shape[1:] in ((), (1,)):
+            return _given_decisions(values.reshape(-1), to_numpy(targets).reshape(-1))
+        logits, actual = self._logits_and_classes(values, targets)
         return Decisions(logits.argmax(axis=1), actual, logits.shape[1])
 
-    def combine(self, parts: list[Decisions]) -> Any:
-        if not any(len(part.actual) for part in parts):
+    def combine(self, parts: list[Any]) -> Any:
+        if not any(self.is_multilabel or len(part.actual) for part in parts):
             return undefined(type(self).__name__, "there are no samples")
+        if self.is_multilabel:
+            return self._score(Counts(*np.sum([(part.hits, part.claimed, part.support) for part in parts], axis=0)))
         predicted, actual = np.concatenate([p.predicted for p in parts]), np.concatenate([p.actual for p in parts])
-        return self._score(Decisions(predicted, actual, parts[0].class_count))
+        return self._score(Decisions(predicted, actual, max(part.class_count for part in parts)))
 
-    def _score(self, decisions: Decisions) -> Any:
+    def _score(self, decisions: Any) -> Any:
         raise NotImplementedError
+
+
+def _given_decisions(predicted: np.ndarray, actual: np.ndarray) -> Decisions:
+    both = np.concatenate([predicted, actual])
+    if len(predicted) != len(actual) or (both < 0).any() or (both % 1).any():
+        raise ValueError("expected a class index as each decision, and one as each target")
+    return Decisions(predicted.astype(np.int64), actual.astype(np.int64), max(2, int(both.max(initial=0)) + 1))
+
+
+class _SingleLabelMetric(_DecisionMetric):
+    def __init__(
+        self, output_transform: Transform = unchanged, device: Device = "cpu", inputs: Inputs = "logits"
+    ) -> None:
+        super().__init__(output_transform, device=device, inputs=inputs)
 
 
 class _ClassAverage(_DecisionMetric):
     _name: str
 
-    def __init__(
-        self, output_transform: Callable[[Any], Any] = lambda output: output, average: Literal["macro"] | None = "macro"
-    ) -> None:
-        super().__init__(output_transform)
-        if average not in ("macro", None):
-            raise ValueError(f"average must be 'macro' or None, not {average!r}")
-        self.average = average
-
-    def _score(self, decisions: Decisions) -> float | list[float]:
-        return decisions.macro(self._name) if self.average else decisions.per_class(self._name).tolist()
+    def _score(self, decisions: Decisions | Counts) -> float | list[float]:
+        counts = decisions if isinstance(decisions, Counts) else decisions.counts()
+        if self.average == "micro":
+            return counts.micro(self._name)
+        if self.average in ("macro", True) and isinstance(decisions, Decisions):
+            return decisions.macro(self._name)
+        return self._averaged(counts.per_class(self._name), counts.support)
 
 
 class Precision(_ClassAverage):
-    """Macro precision of ``(logits, class indices)``, or with ``average=None`` a list by class.
+    """Macro precision of ``(logits, class indices)``, or of labels.
 
     The average is over the classes that are present or predicted. Ignite's own counts every output column, so an
-    absent class drags it down.
+    absent class drags it down. With ``is_multilabel`` every label counts, as in scikit-learn.
+
+    Args:
+        average: ``"macro"``, ``"micro"`` or ``"weighted"``. False gives a tensor by class, and None a list.
+        is_multilabel: Predictions and targets are [N, labels], and a label is given above a probability of one half.
+        inputs: Whether the predictions are ``"logits"``, ``"probabilities"`` or ``"decisions"``.
 
     Example:
         >>> import torch
@@ -135,7 +183,7 @@ class F1(_ClassAverage):
     _name = "f1"
 
 
-class BalancedAccuracy(_DecisionMetric):
+class BalancedAccuracy(_SingleLabelMetric):
     """The mean recall of the classes that are present.
 
     Example:
@@ -149,7 +197,7 @@ class BalancedAccuracy(_DecisionMetric):
         return decisions.balanced_accuracy()
 
 
-class ConfusionMatrix(_DecisionMetric):
+class ConfusionMatrix(_SingleLabelMetric):
     """Counts, with a row for each true class and a column for each predicted one.
 
     Example:
@@ -163,7 +211,7 @@ class ConfusionMatrix(_DecisionMetric):
         return decisions.confusion()
 
 
-class TopKAccuracy(ExactMetric):
+class TopKAccuracy(ClassMetric):
     """The share of samples whose class is among the ``k`` highest logits; 1 when there are at most k classes.
 
     Example:
@@ -173,12 +221,16 @@ class TopKAccuracy(ExactMetric):
         0.5
     """
 
-    def __init__(self, k: int = 5, output_transform: Callable[[Any], Any] = lambda output: output) -> None:
-        super().__init__(output_transform)
+    takes_decisions = False
+
+    def __init__(
+        self, k: int = 5, output_transform: Transform = unchanged, device: Device = "cpu", inputs: Inputs = "logits"
+    ) -> None:
+        super().__init__(output_transform, device=device, inputs=inputs)
         self.k = k
 
     def summarise(self, predictions: Any, targets: Any) -> tuple[int, int]:
-        hits = in_top_k(*logits_and_targets(predictions, targets), self.k)
+        hits = in_top_k(*self._logits_and_classes(predictions, targets), self.k)
         return int(hits.sum()), len(hits)
 
     def combine(self, parts: list[tuple[int, int]]) -> float:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .exact_metric import ExactMetric, logits_and_targets, undefined
+from .class_metric import Average, ClassMetric, Inputs
+from .exact_metric import Device, Transform, unchanged, undefined
 
 
 def positive_log_odds(logits: np.ndarray, positive_class: int) -> np.ndarray:
@@ -44,30 +44,40 @@ class ThresholdSweep:
         false_alarms, misses = np.r_[0, self._false / self.negatives], np.r_[1, 1 - self._true / self.positives]
         return float(np.interp(0, false_alarms - misses, false_alarms))
 
-    def threshold(self, target_fpr: float | None = None) -> float:
-        """The log-odds for the best F1, or for the most recall within ``target_fpr``.
+    def threshold(self, target_fpr: float | None = None, target_precision: float | None = None) -> float:
+        """The log-odds for the best F1, or for the most recall within a target. It may then accept nothing.
 
         It lies midway between two scores, so that rounding in another runtime moves no sample across it.
         """
         if not self.is_defined:
             return self._undefined("threshold")
-        if target_fpr is None:
-            accepted = int(np.argmax(self._true / (self._true + self._false + self.positives))) + 1
-        else:
+        if target_fpr is not None:
             accepted = int(np.searchsorted(self._false / self.negatives, target_fpr, side="right"))
-            if accepted:  # no false alarms are spent where they buy no recall
-                accepted = int(np.searchsorted(self._true, self._true[accepted - 1])) + 1
+        elif target_precision is not None:
+            is_precise = self._true / (self._true + self._false) >= target_precision
+            accepted = int(np.flatnonzero(is_precise).max(initial=-1)) + 1
+        else:
+            accepted = int(np.argmax(self._true / (self._true + self._false + self.positives))) + 1
+        if accepted:  # no false alarms are spent where they buy no recall
+            accepted = int(np.searchsorted(self._true, self._true[accepted - 1])) + 1
         edges = np.r_[self._scores[0] + 2, self._scores, self._scores[-1] - 2]
         return float(edges[accepted] + edges[accepted + 1]) / 2
 
 
-class _SweepMetric(ExactMetric):
-    def __init__(self, positive_class: int, output_transform: Callable[[Any], Any] = lambda output: output) -> None:
-        super().__init__(output_transform)
-        self.positive_class = positive_class
+def column_average_precisions(scores: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Of each column of [N, labels]. As in scikit-learn, it is 0 for a label that no sample has, and 1 if all do."""
+    sweeps = (ThresholdSweep(keys.astype(np.float64), own) for keys, own in zip(scores.T, members.T, strict=True))
+    return np.array([s.average_precision() if s.positives and s.negatives else float(s.positives > 0) for s in sweeps])
+
+
+class _SweepMetric(ClassMetric):
+    takes_decisions = False
+    positive_class: int
 
     def summarise(self, predictions: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
-        logits, classes = logits_and_targets(predictions, targets)
+        if self.is_multilabel:
+            return self._columns_and_members(predictions, targets)
+        logits, classes = self._logits_and_classes(predictions, targets)
         return positive_log_odds(logits, self.positive_class), classes == self.positive_class
 
     def _sweep(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> ThresholdSweep:
@@ -75,7 +85,10 @@ class _SweepMetric(ExactMetric):
 
 
 class AveragePrecision(_SweepMetric):
-    """The average precision of the positive class of two.
+    """The average precision of the positive class of two. With ``is_multilabel``, the mean over the labels: mAP.
+
+    Args:
+        average: Over the labels, as for ``Precision``.
 
     Example:
         >>> metric = AveragePrecision(positive_class=1)
@@ -84,8 +97,28 @@ class AveragePrecision(_SweepMetric):
         0.5
     """
 
-    def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float:
-        return self._sweep(parts).average_precision()
+    def __init__(
+        self,
+        positive_class: int = 1,
+        output_transform: Transform = unchanged,
+        average: Average = "macro",
+        is_multilabel: bool = False,
+        device: Device = "cpu",
+        inputs: Inputs = "logits",
+    ) -> None:
+        if average not in ("macro", True) and not is_multilabel:
+            raise ValueError("average needs is_multilabel: one positive class has one value")
+        super().__init__(output_transform, average, is_multilabel, device, inputs)
+        self.positive_class = positive_class
+
+    def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float | list[float]:
+        if not self.is_multilabel or not parts:
+            return self._sweep(parts).average_precision()
+        scores, members = map(np.concatenate, zip(*parts, strict=True))
+        if self.average == "micro":
+            return float(column_average_precisions(scores.reshape(-1, 1), members.reshape(-1, 1))[0])
+        by_label = column_average_precisions(scores, members)
+        return math.nan if self.average and np.isnan(by_label).any() else self._averaged(by_label, members.sum(axis=0))
 
 
 class EqualErrorRate(_SweepMetric):
@@ -97,6 +130,16 @@ class EqualErrorRate(_SweepMetric):
         >>> metric.compute()
         0.5
     """
+
+    def __init__(
+        self,
+        positive_class: int,
+        output_transform: Transform = unchanged,
+        device: Device = "cpu",
+        inputs: Inputs = "logits",
+    ) -> None:
+        super().__init__(output_transform, device=device, inputs=inputs)
+        self.positive_class = positive_class
 
     def combine(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> float:
         return self._sweep(parts).equal_error_rate()

@@ -15,16 +15,27 @@ from ..core.collective import reduce_on_main
 
 logger = logging.getLogger(__name__)
 
+Transform = Callable[[Any], Any]
+Device = str | torch.device
+
+
+def unchanged(output: Any) -> Any:
+    return output
+
 
 class ExactMetric(Metric):
     """An Ignite metric whose value does not depend on how the samples were dealt to batches or ranks.
 
     Each batch is boiled down by ``summarise``; ``combine`` sees the parts of all ranks, in no fixed order. A rank may
     have none, where Ignite's own metrics hang or abort. An undefined value is NaN, and the log says why.
+
+    Args:
+        device: Where a result that is a tensor is put. The sums are made on the host, where they are exact.
     """
 
-    def __init__(self, output_transform: Callable[[Any], Any] = lambda output: output) -> None:
+    def __init__(self, output_transform: Transform = unchanged, device: Device = "cpu") -> None:
         super().__init__(output_transform=output_transform, skip_unrolling=True)
+        self.result_device = torch.device(device)
 
     def reset(self) -> None:
         self.parts: list[Any] = []

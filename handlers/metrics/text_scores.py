@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from rapidfuzz.distance import Levenshtein
 
-from .exact_metric import ExactMetric, undefined
+from .exact_metric import Device, ExactMetric, undefined
 
 _NOT_ALPHANUMERIC = re.compile("[^0-9A-Za-z]")
 
@@ -42,8 +42,9 @@ class TextScores(ExactMetric):
         is_filter: bool = False,
         is_lower: bool = True,
         normal_form: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None,
+        device: Device = "cpu",
     ) -> None:
-        super().__init__(output_transform)
+        super().__init__(output_transform, device)
         self.ignore_space, self.is_filter, self.is_lower = ignore_space, is_filter, is_lower
         self.normal_form = normal_form
 
