@@ -14,8 +14,8 @@ from .core.limits import require_range
 class Mixup:
     """Before the forward pass, blends each image with its neighbour in the batch and makes the targets soft.
 
-    The batch must be ``(images, class indices)``. Chance comes from torch's CPU generator, which our trainer seeds
-    from the step, so there is no state.
+    The batch must be ``(images, targets)``: class indices, or a row of weights for each image. Chance comes from
+    torch's CPU generator, which our trainer seeds from the step, so there is no state.
 
     Args:
         alpha: Beta parameter of mixup; 0 turns it off.
@@ -62,7 +62,7 @@ class Mixup:
             foreign_share = (rows.stop - rows.start) * (columns.stop - columns.start) / (height * width)
         else:
             images = images.lerp(others, foreign_share)
-        targets = F.one_hot(labels, self.num_classes).float()
+        targets = (labels if labels.ndim == 2 else F.one_hot(labels, self.num_classes)).float()
         engine.state.batch = (images, targets.lerp(targets.roll(1, 0), foreign_share))
 
 

@@ -50,6 +50,7 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
     facts["samples"] = {title: digest["samples"] for title, digest in experiment.data_digests.items()}
     if class_counts := experiment.task.class_counts:
         facts["class_counts"] = class_counts
+    if class_counts and not experiment.task.tag_reader:
         facts["majority_baseline"] = {title: max(c.values()) / sum(c.values()) for title, c in class_counts.items()}
     frozen_features(build_trainer(experiment, lambda handler: stage_of(handler) == "prepare"), experiment)
     check_images(experiment)
@@ -65,9 +66,8 @@ def _print(findings: Findings, facts: dict[str, Any]) -> None:
     for title, counts in facts.get("class_counts", {}).items():
         by_size = sorted(counts.items(), key=lambda entry: -entry[1])
         lines.append(f"{title} classes: {listed((f'{name} {count:,}' for name, count in by_size), 20)}")
-        lines.append(
-            f"{title} majority baseline: '{by_size[0][0]}' every time scores {facts['majority_baseline'][title]:.1%}"
-        )
+        if baseline := facts.get("majority_baseline"):
+            lines.append(f"{title} majority baseline: '{by_size[0][0]}' every time scores {baseline[title]:.1%}")
     if "batch_picture" in facts:
         lines.append(f"One batch as the network sees it: {facts['batch_picture']}")
     if (overfit := facts.get("overfit")) and overfit["acc"] > 0.999:

@@ -15,7 +15,8 @@ from .options import add_encoding, add_force, add_layout, layout_options, new_fi
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
     parser.add_argument("--out", metavar="FILE", help="where to write the config (default: DATA's name, with .yml)")
-    parser.add_argument("--task", choices=("classification", "recognition"), help="instead of working it out")
+    tasks = ("classification", "multi_label", "recognition")
+    parser.add_argument("--task", choices=tasks, help="instead of working it out")
     parser.add_argument(
         "--pretrained",
         metavar="NAME|FILE|none",

@@ -75,6 +75,7 @@ class Global(_Keys):
     encoding: str | None = None
     max_lost_share: float = 0.2
     task: str | None = None
+    tag_separator: str | None = None
     feature_views: int | None = None
     feature_cache_dir: str | None = None
 

@@ -1,19 +1,24 @@
-"""Hold samples out by group or by fold. Like a plain split, it does not depend on the run's seed."""
+"""Hold samples out by group, by fold or by tag. Like a plain split, it does not depend on the run's seed."""
 
 from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 import numpy as np
 
 from ..errors import listed
 from ..support.randomness import generator
+from .readers.tags import TagReader
 from .samples import Samples
 
 logger = logging.getLogger(__name__)
+
+Strata = bool | TagReader
+"""Whether a held-out share keeps the proportions of the labels; or what parts a label into the tags that it keeps."""
 
 _MOST_GROUPS_STRATIFIED = 20_000  # scikit-learn places them one by one, and so many even out by chance
 _NO_FOLD = ("", "-1")
@@ -43,17 +48,51 @@ def in_named_fold(samples: Samples, folds: int | None, fold: int | str | None) -
     return np.array(values) == (names[0] if fold is None else str(fold))
 
 
-def in_fold(samples: Samples, folds: int, fold: int, stratified: bool) -> np.ndarray:
+def in_fold(samples: Samples, folds: int, fold: int, stratified: Strata) -> np.ndarray:
     """Which samples are in one of so many folds. Raises ``ValueError``."""
     return _Units(samples, stratified).in_folds(folds, [fold])
 
 
-def in_share_of_groups(samples: Samples, share: float, stratified: bool) -> np.ndarray:
+def in_share_of_groups(samples: Samples, share: float, stratified: Strata) -> np.ndarray:
     """Which samples are in whole groups that make up about that share. Raises ``ValueError``."""
     units = _Units(samples, stratified)
     most = max(2, min(units.group_count, max(20, round(1 / share))))
     fraction = min(max(Fraction(share).limit_denominator(most), Fraction(1, most)), Fraction(most - 1, most))
     return units.in_folds(fraction.denominator, range(fraction.numerator))
+
+
+def split(samples: Samples, share: float, stratified: Strata) -> tuple[Samples, Samples]:
+    """The samples that stay, and those held out, where there are no groups."""
+    if not callable(stratified):
+        return samples.split(share, stratified)
+    return samples.divided(in_share_of_tags([stratified(label) or [""] for label in samples.labels()], share))
+
+
+def in_share_of_tags(tags: Sequence[Sequence[str]], share: float) -> np.ndarray:
+    """Which samples to hold out, given the tags of each. Every tag stays in training, and is held out too if it can be.
+
+    The rarest tag is dealt first, since the common ones have samples to spare (Sechidis et al., 2011).
+    """
+    members: defaultdict[str, list[int]] = defaultdict(list)
+    for sample in generator("split").permutation(len(tags)).tolist():
+        for tag in tags[sample]:
+            members[tag].append(sample)
+    staying = {tag: len(own) for tag, own in members.items()}
+    is_held_out, is_dealt = np.zeros(len(tags), bool), np.zeros(len(tags), bool)
+
+    def hold_out(tag: str, candidates: list[int], count: int) -> None:
+        for sample in candidates:
+            if len(members[tag]) - staying[tag] >= count:
+                return
+            if not is_held_out[sample] and all(staying[own] > 1 for own in tags[sample]):
+                is_held_out[sample] = True
+                staying.update((own, staying[own] - 1) for own in tags[sample])
+
+    for tag, own in sorted(members.items(), key=lambda entry: (len(entry[1]), entry[0])):
+        hold_out(tag, [sample for sample in own if not is_dealt[sample]], max(1, round(len(own) * share)))
+        hold_out(tag, own, 1)
+        is_dealt[own] = True
+    return is_held_out
 
 
 def shared_groups(first: Samples, second: Samples) -> list[str]:
@@ -66,12 +105,12 @@ def shared_groups(first: Samples, second: Samples) -> list[str]:
 class _Units:
     """The class and group of each sample that may be held out: generated ones stay, unless there are no others."""
 
-    def __init__(self, samples: Samples, stratified: bool) -> None:
+    def __init__(self, samples: Samples, stratified: Strata) -> None:
         self._samples = samples
         is_real = np.repeat([not part.source.is_generated for part in samples.parts], np.diff(samples.offsets))
         self._ids = np.flatnonzero(is_real if is_real.any() else ~is_real)
         real = samples.keeping(is_real) if is_real.any() else samples
-        self._classes = _codes(label.strip() for label in real.labels()) if stratified else None
+        self._classes = _codes(_strata_of(real, stratified)) if stratified else None
         self._is_grouped = has_groups(real)
         groups = _codes(source.group(row) or position for position, (source, row) in enumerate(real))
         self.group_count = int(groups.max(initial=-1)) + 1
@@ -116,6 +155,14 @@ class _Units:
                 kept.append(self._samples.label(int(self._ids[members[0]])))
         if kept:
             logger.warning("These classes are too rare to be held out, so they stay in Train: %s.", listed(kept))
+
+
+def _strata_of(samples: Samples, stratified: Strata) -> Iterable[str]:
+    """Each sample's class, or its rarest tag."""
+    if not callable(stratified):
+        return map(str.strip, samples.labels())
+    counts = Counter(tag for label in samples.labels() for tag in stratified(label))
+    return (min(stratified(label), key=counts.__getitem__, default="") for label in samples.labels())
 
 
 def _codes(values: Iterable[object]) -> np.ndarray:

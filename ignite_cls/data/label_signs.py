@@ -1,4 +1,4 @@
-"""Whether labels are classes or text, and the signs that they were misread."""
+"""Whether labels are classes, tags or text, and the signs that they were misread."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from .filesystem import is_file
 from .readers.column_kinds import is_fraction, is_number, is_path, share_of
 from .readers.folders import files_in
 from .readers.split_names import role_in, role_of, words_of
+from .readers.tags import USUAL_SEPARATORS, is_list, items_in
 from .samples import Samples
 
-LabelKind = Literal["classes", "text"]
+LabelKind = Literal["classes", "tags", "text"]
 
 _WIDE, _TALL = 1.8, 0.4  # width over height
 _LABELS_INSPECTED = 5000
@@ -37,7 +38,7 @@ def are_shaped_like_text(sizes: np.ndarray) -> bool:
 def label_kind(labels: Sequence[str], sizes: np.ndarray, hint: LabelKind | None) -> LabelKind:
     """Classes repeat, and text comes in long, low crops. The hint is what a heading or a layout suggests."""
     distinct, aspects = len(set(labels)), sizes[:, 0] / sizes[:, 1]
-    if hint == "classes":
+    if hint in ("classes", "tags"):
         return hint
     if are_shaped_like_text(sizes):
         return hint or ("classes" if distinct <= min(20, len(labels) / 10) else "text")
@@ -54,6 +55,8 @@ def signs_of_misreading(samples: Samples, kind: LabelKind) -> list[str]:
     labels = [part.source.label(row).strip() for part, row in located]
     if not any(labels):
         return []
+    if kind == "tags":
+        return [*_signs_in_tags(labels), *_several_rows(real)]
     signs = list(_signs_in_any(labels))
     if kind == "text":
         names = [part.source.key(row) for part, row in located]
@@ -131,8 +134,28 @@ def _measurements(labels: list[str]) -> Iterator[str]:
         yield f"the labels are measurements, such as {_examples(labels)}"
 
 
-def _several_tags(labels: set[str]) -> Iterator[str]:
-    """Tags recombine, whereas the words of a name such as 'sweet potato' mostly belong to that name alone."""
+def are_tags(labels: Sequence[str]) -> bool:
+    """Beyond doubt: a name or two such as 'wild cat', beside 'wild' and 'cat', may be classes."""
+    if share_of(labels, is_list) > 0.02:
+        return True
+    separator, combinations = _recombining(set(labels))
+    return len(combinations) >= (1 if separator in ("|", ";") else 3)
+
+
+def tag_separator_of(labels: Sequence[str]) -> str | None:
+    """A space, if that and none of the usual separators parts the tags."""
+    if any(is_list(label) or set(label) & set(USUAL_SEPARATORS) for label in set(labels)):
+        return None
+    uses = Counter(word for label in set(labels) for word in set(label.split()))
+    words = [word for label in set(labels) if " " in label.strip() for word in label.split()]
+    return " " if share_of(words, lambda word: uses[word] > 1 or word.isdecimal()) >= 0.8 else None
+
+
+def _recombining(labels: set[str]) -> tuple[str | None, list[str]]:
+    """The separator of tags, and the labels that have several.
+
+    Tags recombine, whereas the words of a name such as 'sweet potato' mostly belong to that name alone.
+    """
     for separator in "|;, ":
         tags = {frozenset(tag.strip() for tag in label.split(separator)): label for label in sorted(labels)[:1000]}
         several = [each for each in tags if len(each) > 1]
@@ -140,9 +163,30 @@ def _several_tags(labels: set[str]) -> Iterator[str]:
         combined = frozenset[str]().union(*several)
         shared = sum(uses[tag] > 1 for tag in combined) / max(1, len(combined))
         extended = sum(any(other < each for other in tags) for each in several)
-        if shared >= 0.8 and (separator in "|;" or 2 * extended >= len(several)):
-            yield f"labels hold several tags, such as {_examples([tags[each] for each in several])}"
-            return
+        # Where most tags are rare, few of them recur, but those make up most of the mentions.
+        mentions = [tag for each in several for tag in each]
+        recurring = sum(uses[tag] > 1 for tag in mentions) / max(1, len(mentions))
+        is_long_tail = separator != " " and len(several) >= 20 and recurring >= 0.8
+        if is_long_tail or (shared >= 0.8 and (separator in "|;" or 2 * extended >= len(several))):
+            return separator, [tags[each] for each in several]
+    return None, []
+
+
+def _several_tags(labels: set[str]) -> Iterator[str]:
+    if combinations := _recombining(labels)[1]:
+        yield f"labels hold several tags, such as {_examples(combinations)}"
+
+
+def _signs_in_tags(labels: list[str]) -> Iterator[str]:
+    separator = tag_separator_of(labels)
+    lists = [items for label in labels if any(items := items_in(label, separator))]
+    tags = [tag.strip() for items in lists for tag in items]
+    if any(re.match(r"\[\s*[\[{]|\{.*:", label) for label in labels) or share_of(tags, is_fraction) > 0.5:
+        yield f"labels hold records or measurements, such as {_examples(labels)}"
+    elif sum(len(set(items)) < len(items) for items in lists) > 0.5 * len(lists):
+        yield f"labels repeat their values, like rows of 0 and 1, such as {_examples(labels)}"
+    elif len(set(tags)) >= max(8, 0.75 * len(tags)):
+        yield f"hardly any tag is on two images: {_examples(labels)}"
 
 
 def _several_rows(samples: Samples) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from ..config.schema import Config, resolve
 from ..config.section import Section
 from ..data.feeds import EvaluationSamples
+from ..data.label_signs import LabelKind
 from ..data.layouts.choosing import dataset_at
 from ..data.layouts.reading import Hints
 from ..data.sources.databases import databases_below
@@ -39,7 +40,8 @@ def read_evaluation_data(
     ``layout`` has the fields of ``Hints`` that the user gave.
     """
     classes = frozenset(trained.task.labels if trained.task.is_stratified else ())
-    hints = Hints(trained.config.settings.encoding, classes=classes, **layout)
+    kind: LabelKind | None = "tags" if trained.task.tag_reader else None
+    hints = Hints(trained.config.settings.encoding, classes=classes, kind=kind, **layout)
     config = _with_evaluation_of(trained.config, data, hints, split)
     splits = read_splits(config, trained.task, with_training=config.eval.batch_norm == "recalibrate")
     if not splits.evaluation:

@@ -41,7 +41,7 @@ def score_with_samples(
         rows = zip(batch["request"].ids.tolist(), batch["labels"], task.predictions(outputs), strict=True)
         for index, (sample, label, answer) in enumerate(rows):
             logits = outputs[index].cpu().numpy() if keep_logits and isinstance(outputs, Tensor) else None
-            truth, prediction = task.truth(label), answer.prediction or ""
+            truth, prediction = task.truth(label), answer.text
             results.append(SampleResult(sample, samples.name(sample), truth, prediction, answer.confidence, logits))
 
     scorer.evaluator.add_event_handler(Events.ITERATION_COMPLETED, keep)
@@ -66,7 +66,7 @@ def score_as_predicted(
                 except UnreadableImage as fault:
                     unreadable.append(f"{part.source.where(row)}: {fault}")
             for sample, answer in zip(loaded, ensemble.answer([*loaded.values()]) if loaded else (), strict=True):
-                truth, text = task.truth(samples.label(sample)), answer.prediction or ""
+                truth, text = task.truth(samples.label(sample)), answer.text
                 results.append(
                     SampleResult(sample, samples.name(sample), truth, text, answer.confidence, None, answer.rotation)
                 )

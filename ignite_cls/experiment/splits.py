@@ -71,7 +71,8 @@ def read_splits(config: Config, task: Task, with_training: bool = True) -> Split
     if holds_out:
         if splits.training is None:
             raise evaluation.error("there is no Train.dataset to split.", _holding_key(evaluation))
-        splits.training.samples, held_out = _divided(splits.training.samples, evaluation, task.is_stratified)
+        strata = task.tag_reader or task.is_stratified
+        splits.training.samples, held_out = _divided(splits.training.samples, evaluation, strata)
         splits.evaluation["eval"] = Split("Eval", held_out, evaluation, splits.training.dataset)
     elif evaluation.dataset and names_data(evaluation.dataset):
         splits.evaluation["eval"] = read("Eval", evaluation, evaluation.dataset)
@@ -90,12 +91,12 @@ def _holding_key(evaluation: Eval) -> str:
     return "split" if evaluation.split else "folds" if evaluation.fold is None else "fold"
 
 
-def _divided(samples: Samples, evaluation: Eval, stratified: bool) -> tuple[Samples, Samples]:
+def _divided(samples: Samples, evaluation: Eval, stratified: holding_out.Strata) -> tuple[Samples, Samples]:
     """Those to train on, and those held out."""
     if not len(samples):
         return samples, samples  # the screening says why
     if evaluation.split and not holding_out.has_groups(samples):
-        training, held_out = samples.split(evaluation.split, stratified)
+        training, held_out = holding_out.split(samples, evaluation.split, stratified)
     else:
         try:
             training, held_out = samples.divided(_is_held_out(samples, evaluation, stratified))
@@ -107,7 +108,7 @@ def _divided(samples: Samples, evaluation: Eval, stratified: bool) -> tuple[Samp
     return training, held_out
 
 
-def _is_held_out(samples: Samples, evaluation: Eval, stratified: bool) -> np.ndarray:
+def _is_held_out(samples: Samples, evaluation: Eval, stratified: holding_out.Strata) -> np.ndarray:
     folds, fold = evaluation.folds, evaluation.fold
     if evaluation.split:
         return holding_out.in_share_of_groups(samples, evaluation.split, stratified)

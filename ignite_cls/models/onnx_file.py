@@ -33,6 +33,7 @@ def onnx_metadata(description: Mapping[str, Any]) -> dict[str, str]:
         "labels": description["task"]["labels"],
         "positive_class": description["config"]["Metric"].get("positive_class"),
         **{key: scores.get(key) for key in ("threshold", "threshold_log_odds")},
+        **{key: scores[key] for key in ("thresholds_log_odds",) if key in scores},
     }
     return {key: json.dumps(value) for key, value in entries.items()}
 

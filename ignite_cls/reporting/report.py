@@ -30,6 +30,7 @@ _NOT_SCORES = (
     "best_epoch",
     "best_step",
     "threshold_log_odds",
+    "thresholds_log_odds",
     "per_class",
     "confusion",
     "confusions",
@@ -127,7 +128,7 @@ def _headline(scored: Sequence[_Scored]) -> Chapter:
     tests = [entry.run.summary.get("test") or {} for entry in scored]
     rows += [
         (f"test set: {name}", *(test.get(name) for test in tests))
-        for name in ("acc", "auroc", "cer")
+        for name in ("map", "acc", "auroc", "cer")
         if any(name in test for test in tests)
     ]
     table = Table("Best model", ("score", *(entry.run.name for entry in scored)), rows, is_wide=True)
@@ -196,7 +197,9 @@ def _errors(entry: _Scored) -> Chapter:
     calibration = line_chart("Calibration", [Line("", claimed, right)], "confidence", "share correct", diagonal=True)
     wrong = [sample for sample, is_right in zip(run.samples, entry.is_right, strict=True) if not is_right]
     wrong.sort(key=lambda sample: -(sample.confidence or 0))
-    tiles = [entry.tile(sample, sample.truth, sample.prediction or "(nothing)") for sample in wrong[:_TILES]]
+    tiles = [
+        entry.tile(sample, sample.truth or "(nothing)", sample.prediction or "(nothing)") for sample in wrong[:_TILES]
+    ]
     parts = sorted([*entry.analysis.parts(), calibration], key=lambda part: part.kind)
     gallery = Gallery("Most confident errors: the label in green, the answer in red", tiles)
     return Chapter(

@@ -17,6 +17,7 @@ from ..config.schema import LABEL_KEYS, Config
 from ..config.section import Section, to_plain
 from ..data.images import Stored
 from ..data.pipeline import Pipeline
+from ..data.readers.tags import TagReader
 from ..data.samples import Samples
 from ..data.screening import LabelCheck
 from ..errors import UserError
@@ -73,13 +74,15 @@ class Task(ABC):
     """Output rows before the first label's."""
     is_stratified: ClassVar[bool] = False
     """Whether a held-out share keeps the proportions of the labels."""
-    unused_settings: ClassVar[tuple[str, ...]] = ("class_list_path", *LABEL_KEYS, "right_to_left")
+    unused_settings: ClassVar[tuple[str, ...]] = ("class_list_path", *LABEL_KEYS, "right_to_left", "tag_separator")
     """The keys of ``Global`` that only other tasks read."""
     evaluation_sections: ClassVar[tuple[str, ...]] = ("Metric",)
     """The component sections that still matter when a model file is scored."""
     prediction_fields: ClassVar[tuple[str, ...]] = ()
     """The attributes of its predictions that get columns of their own in a table."""
     ensemble: ClassVar[type[Ensemble]] = Ensemble
+    tag_reader: TagReader | None = None
+    """Parts a label into its tags, if an image may have several."""
     score_names: tuple[str, ...]
     """The scores that may select the best model."""
 

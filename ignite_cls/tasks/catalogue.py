@@ -10,10 +10,11 @@ from ..config.schema import Config, resolve
 from ..support.findings import Findings
 from .base import Task
 from .classification.task import Classification
+from .multi_label.task import MultiLabel
 from .recognition.borrowed import leaves_network_to_weights
 from .recognition.task import Recognition
 
-TASKS = {task.kind: task for task in (Classification, Recognition)}
+TASKS = {task.kind: task for task in (Classification, MultiLabel, Recognition)}
 
 
 def task_class(config: Config) -> type[Task]:

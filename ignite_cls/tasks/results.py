@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,23 @@ from ..pages.intervals import Interval
 from ..pages.page import Chart, Table
 
 
+class Thresholded(NamedTuple):
+    """A label is given where its probability reaches its threshold."""
+
+    label: str
+    probability: float
+    threshold: float
+
+
 @dataclass(frozen=True)
 class Prediction:
     """The answer for one image.
 
     Attributes:
-        prediction: The class name or the text; None if the image could not be read.
-        confidence: The class's probability, or the mean of the characters'. Under a pattern or a lexicon, the text's.
+        prediction: The class name, the list of labels or the text. None if the image could not be read, or if the
+            model abstains.
+        confidence: The probability of the class, or of just that list. For text it is the mean of the characters',
+            and under a pattern or a lexicon the whole text's.
         path: The image's file, if it came from one.
         top_k: The most probable classes with their probabilities, if they were asked for.
         characters: Each character of the text with its probability.
@@ -25,9 +36,11 @@ class Prediction:
         columns: For each of the characters, its first column in the image and the one after its last. They are rows
             where the text is vertical. Empty for a model without CTC frames.
         rotation: With ``rotations``, the degrees by which the image was turned counter-clockwise to be read.
+        thresholded: The label, probability and threshold of a detector's positive class, or of each of several labels.
+        withheld: The answer of a model that abstains.
     """
 
-    prediction: str | None
+    prediction: str | list[str] | None
     confidence: float | None
     path: str | None = None
     top_k: tuple[tuple[str, float], ...] = ()
@@ -35,6 +48,13 @@ class Prediction:
     error: str | None = None
     columns: tuple[tuple[int, int], ...] = ()
     rotation: int | None = None
+    thresholded: tuple[Thresholded, ...] = ()
+    withheld: str | list[str] | None = None
+
+    @property
+    def text(self) -> str:
+        """The prediction as a label file would hold it."""
+        return str(self.prediction or "")
 
     @property
     def min_confidence(self) -> float | None:

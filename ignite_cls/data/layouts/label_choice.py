@@ -10,6 +10,7 @@ from ..readers.class_list import class_name
 from ..readers.column_kinds import (
     CLASS_HEADINGS,
     TEXT_HEADINGS,
+    are_tag_columns,
     flag_columns,
     heading_of,
     is_number,
@@ -74,7 +75,10 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
     if wanted := hints.label_column:
         is_list = "," in wanted and wanted not in table.headings
         columns = [as_column(each.strip(), table) for each in wanted.split(",")]
-        return _Choice(columns if is_list else as_column(wanted, table), "as --label-column says")
+        if not is_list:
+            return _Choice(as_column(wanted, table), "as --label-column says")
+        has_tags = are_tag_columns(table, [table.position_of(each, "--label-column") for each in columns])
+        return _Choice(columns, "as --label-column says", suggests="tags" if has_tags else None)
     others = [position for position in range(table.width) if position != image]
     if isinstance(table, TextTable) and not table.headings and image == 0 and _has_two_parts(table):
         return _Choice(2 if table.separator == "\t" else "2-", "which follows the image's name")
@@ -82,11 +86,14 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
     named = [position for position in others if kinds[position] == "label"]
     known = [k for k in others if share_of(table.values(k), lambda value: class_name(value) in hints.classes) > 0.9]
     flags = flag_columns(table, others)
-    if flags and not named and share_with_one_flag(table, flags) > 0.9:
-        return _Choice([table.spelling(position) for position in flags], "with one 1 in a row", suggests="classes")
     pool = [k for k in named if k in known] or known or named or [k for k in others if kinds[k] == "candidate"]
+    if flags and not named and (choice := _of_flags(table, flags, pool, hints)):
+        return choice
     if flags and set(flags) & set(pool) and not named:
-        raise _Undecided("its 0/1 columns give images several classes or none, and a model learns one", others)
+        cause = "its 0/1 columns give images several classes or none"
+        raise _Undecided(
+            f"{cause}, and {'a classifier learns one' if hints.kind else 'others may be the labels'}", others
+        )
     if not pool:
         raise _Undecided("no column looks like labels", others, has_candidates=False)
     if len(set(folders)) > 1 and not are_containers(sorted(set(folders))) and all(_repeats(table, k) for k in pool):
@@ -100,6 +107,18 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
     suggests: LabelKind | None = "text" if key in TEXT_HEADINGS else "classes" if key in CLASS_HEADINGS else None
     reason = "by its heading" if position in named else "the only one whose values look like labels"
     return _Choice(table.spelling(position), reason, position in named + known, suggests)
+
+
+def _of_flags(table: Table, flags: list[int], candidates: list[int], hints: Hints) -> _Choice | None:
+    if hints.kind == "tags":
+        known = [k for k in range(table.width) if class_name(str(table.spelling(k))) in hints.classes]
+        return _Choice([table.spelling(k) for k in (known if len(known) > 1 else flags)], "one for each tag")
+    columns = [table.spelling(position) for position in flags]
+    if hints.kind is None and are_tag_columns(table, flags) and set(candidates) <= set(flags):
+        return _Choice(columns, "with any number of 1s in a row", suggests="tags")
+    if share_with_one_flag(table, flags) > 0.9:
+        return _Choice(columns, "with one 1 in a row", suggests="classes")
+    return None
 
 
 def _repeats(table: Table, position: int) -> bool:

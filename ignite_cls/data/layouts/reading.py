@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from ...config.section import Section
 from ...errors import UserError, listed
 from ...support.console import without_notices
 from ..images import UnreadableImage
-from ..label_signs import LabelKind, label_kind, signs_of_misreading
+from ..label_signs import LabelKind, are_shaped_like_text, are_tags, label_kind, signs_of_misreading, tag_separator_of
+from ..readers.class_list import class_name
 from ..readers.split_names import Role
 from ..readers.table import Table
+from ..readers.tags import TagReader, tags_in
 from ..samples import Samples
 from ..sources.catalogue import read_samples
 
@@ -69,8 +72,9 @@ class Reading:
     @cached_property
     def samples(self) -> Samples:
         """Read as training will read them."""
+        provided = {"encoding": self.hints.encoding, "has_tags": (self.hints.kind or self.suggests) == "tags"}
         with without_notices():
-            return read_samples(Section.of(self.dataset, str(self.place), "DATA"), {"encoding": self.hints.encoding})
+            return read_samples(Section.of(self.dataset, str(self.place), "DATA"), provided)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -95,7 +99,24 @@ class Reading:
 
     @cached_property
     def kind(self) -> LabelKind:
-        return self.hints.kind or label_kind(self.labels, self.sizes, self.suggests)
+        if self.hints.kind:
+            return self.hints.kind
+        may_be_tags = self.table and self.suggests != "text" and not are_shaped_like_text(self.sizes)
+        return "tags" if may_be_tags and are_tags(self.labels) else label_kind(self.labels, self.sizes, self.suggests)
+
+    @cached_property
+    def tag_separator(self) -> str | None:
+        return tag_separator_of(self.labels) if self.kind == "tags" else None
+
+    @property
+    def tag_reader(self) -> TagReader | None:
+        return partial(tags_in, separator=self.tag_separator) if self.kind == "tags" else None
+
+    @cached_property
+    def class_counts(self) -> Counter[str]:
+        """Of each class or tag."""
+        read = self.tag_reader or (lambda label: [class_name(label)])
+        return Counter(name for label in self.labels for name in read(label) if name)
 
     @cached_property
     def signs(self) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ...errors import UserError, listed
 from ..filesystem import is_folder, is_in_archive
 from ..readers.class_list import class_name
+from ..readers.column_kinds import share_of
 from ..readers.folders import files_in
 from ..readers.split_names import Role, role_in, words_of
 from .catalogue import readings_at
@@ -83,9 +84,12 @@ def _add(found: FoundSplits, role: Role, readings: list[Reading]) -> None:
 
 def _like(reading: Reading, train: Reading) -> Reading:
     """The training classes may show which of a table's columns has the labels."""
-    if not (reading.problem and reading.layout == "table" and reading.table and train.kind == "classes"):
+    if train.kind == "tags" and not reading.problem:
+        return replace(reading, hints=replace(reading.hints, kind="tags"))
+    if not (reading.problem and reading.layout == "table" and reading.table and train.kind != "text"):
         return reading
-    return readings_at(reading.place, replace(reading.hints, classes=frozenset(map(class_name, train.labels))))[0]
+    kind = "tags" if train.kind == "tags" else reading.hints.kind
+    return readings_at(reading.place, replace(reading.hints, classes=frozenset(train.class_counts), kind=kind))[0]
 
 
 def _misfit(reading: Reading, found: FoundSplits) -> str | None:
@@ -94,6 +98,10 @@ def _misfit(reading: Reading, found: FoundSplits) -> str | None:
     labels = {class_name(label) for label in reading.labels} - {""}
     if len(labels) < 2 and (len(reading.labels) > 1 or not labels) and reading.layout != "folders":
         return "its labels are all the same or empty, like placeholders."
+    if read_tags := found.train.tag_reader:
+        tags = [tag for label in reading.labels for tag in read_tags(label)]
+        is_foreign = share_of(tags, found.train.class_counts.__contains__) < 0.5
+        return f"most of its tags are not in the training data: {listed(dict.fromkeys(tags))}." if is_foreign else None
     is_closed = found.train.kind == "classes" and not found.class_list
     if is_closed and (unknown := sorted(labels - {class_name(label) for label in set(found.train.labels)})):
         return f"it has classes that the training data lacks: {listed(unknown)}."

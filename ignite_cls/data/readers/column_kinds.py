@@ -135,3 +135,9 @@ def _is_flag(value: str) -> bool:
 def share_with_one_flag(table: Table, flags: Sequence[int]) -> float:
     counts = [sum(map(is_yes, row)) for row in zip(*map(table.values, flags), strict=True)]
     return counts.count(1) / max(1, len(counts))
+
+
+def are_tag_columns(table: Table, flags: Sequence[int]) -> bool:
+    """Whether too many rows have several flags, or none, for those to be slips."""
+    counts = [sum(map(is_yes, row)) for row in zip(*map(table.values, flags), strict=True)]
+    return share_with_one_flag(table, flags) <= 0.9 or sum(count > 1 for count in counts) > max(2, 0.01 * len(counts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import re
 from collections import Counter
@@ -32,6 +33,8 @@ class Columns:
     fold: Column | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
     """Keep only the rows that have one of these values in each of these columns."""
+    has_tags: bool = False
+    """Whether a list of label columns may give an image several of them, or none."""
 
 
 def read_records(table: Table, columns: Columns) -> Iterator[tuple[int, Record | MalformedRow]]:
@@ -89,8 +92,13 @@ def _label_reader(
     """How a row gives its label, and the position from which the rest of the line is one field."""
     column = columns.label
     if isinstance(column, list | tuple):
-        return _one_hot_reader(table, [table.position_of(each, "label_column") for each in column]), None
+        positions = [table.position_of(each, "label_column") for each in column]
+        return _one_hot_reader(table, positions, columns.has_tags), None
     assert isinstance(column, int | str | None)
+    if column is None and columns.has_tags and (flags := _unnamed_flags(table, image)):
+        names = listed(table.spelling(position) for position in flags)
+        logger.info("%s: the labels are the 0/1 columns %s. Set label_column to choose.", table.title, names)
+        return _one_hot_reader(table, flags, has_tags=True), None
     if column is None:
         position, takes_rest = _unnamed_label(table, image)
     elif re.fullmatch(r"\d+-", str(column)):
@@ -113,7 +121,7 @@ def _label_reader(
     return label_of, position if takes_rest and (image or 0) < position else None
 
 
-def _one_hot_reader(table: Table, positions: list[int]) -> Callable[[Sequence[str]], str]:
+def _one_hot_reader(table: Table, positions: list[int], has_tags: bool) -> Callable[[Sequence[str]], str]:
     if len(positions) < 2:
         raise UserError(f"{table.title}: a list in label_column needs a column for each class, so at least two.")
     names = [str(table.spelling(position)) for position in positions]
@@ -123,6 +131,8 @@ def _one_hot_reader(table: Table, positions: list[int]) -> Callable[[Sequence[st
         if odd := [flag for flag in flags if not is_yes(flag) and not is_no(flag)]:
             raise MalformedRow(f"{odd[0]!r} is neither 0 nor 1")
         classes = [name for name, flag in zip(names, flags, strict=True) if is_yes(flag)]
+        if has_tags:
+            return json.dumps(classes, ensure_ascii=False)
         if len(classes) != 1:
             raise MalformedRow(f"it has several classes ({listed(classes)})" if classes else "it has no class")
         return classes[0]
@@ -130,9 +140,14 @@ def _one_hot_reader(table: Table, positions: list[int]) -> Callable[[Sequence[st
     return label_of
 
 
+def _unnamed_flags(table: Table, image: int | None) -> list[int]:
+    others = [position for position in range(table.width) if position != image]
+    return [] if any(kind_of(table, position) == "label" for position in others) else flag_columns(table, others)
+
+
 def _unnamed_label(table: Table, image: int | None) -> tuple[int, bool]:
     """Without ``label_column``: the column with a usual heading, or else the one beside the image's name."""
-    named = first_known(table.headings, (*LABEL_HEADINGS, "cls", "txt", "prediction"))
+    named = first_known(table.headings, (*LABEL_HEADINGS, "cls", "txt", "prediction", "tags"))
     if named == image:
         named = None
     if not isinstance(table, TextTable):

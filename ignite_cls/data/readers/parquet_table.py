@@ -34,7 +34,8 @@ class ParquetTable(Table):
         self.headings = [field.name for field in schema if field.name not in self.image_columns]
         self.holds_images = bool(self.image_columns)
         features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        self._class_names = {key: f["names"] for key, f in features.items() if isinstance(f, dict) and "names" in f}
+        items = {key: f.get("feature", f) for key, f in features.items() if isinstance(f, dict)}  # of a list, too
+        self._class_names = {key: f["names"] for key, f in items.items() if isinstance(f, dict) and "names" in f}
 
     def rows(self, rest_from: int | None = None) -> Rows:
         with opened_parquet(self.title, self.metadata) as file:
@@ -48,6 +49,7 @@ class ParquetTable(Table):
             names = self._class_names[heading]
             return names[value] if 0 <= value < len(names) else ABSENT  # -1 marks a test set's hidden labels
         if isinstance(value, list):
+            value = [self._text(heading, item) for item in value] if heading in self._class_names else value
             return flattened({"items": value}).get("items", ABSENT)
         return ABSENT if value is None else str(value)
 

@@ -50,7 +50,7 @@ def flattened(record: Mapping[str, Any]) -> dict[str, str]:
             for name, item in value.items():
                 collect(f"{key}.{name}" if key else name, item, depth + 1)
         elif isinstance(value, list):
-            for item in value:
+            for item in value or [""] * (depth == 1):  # an image may have no tags
                 collect(key, item, depth + 1)
         elif value is not None:
             found.setdefault(key, []).append(str(value))

@@ -66,6 +66,7 @@ def simple_dataset(
     where: Mapping[str, Any] | None = None,
     search: bool = False,
     within: str | None = None,
+    has_tags: bool = False,
 ) -> list[Source]:
     """Label files. Without a ``data_dir``, each file's image names start from its own folder.
 
@@ -76,6 +77,6 @@ def simple_dataset(
     root = None if data_dir is None else existing_folder(data_dir)
     files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
     separator = "\t" if delimiter == "\\t" else delimiter
-    columns = Columns(image_column, label_column, group_column, fold_column, where or {})
+    columns = Columns(image_column, label_column, group_column, fold_column, where or {}, has_tags)
     sources = [LabelFile(user_path(file), root, separator, encoding, columns, search, within) for file in files]
     return with_ratios(sources, ratio_list)

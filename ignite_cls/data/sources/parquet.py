@@ -42,8 +42,9 @@ class ParquetDataSet(TabularSource):
         fold_column: Column | None = None,
         where: Mapping[str, Any] | None = None,
         split: str = "test",
+        has_tags: bool = False,
     ) -> None:
-        super().__init__(Columns(None, label_column, group_column, fold_column, where or {}))
+        super().__init__(Columns(None, label_column, group_column, fold_column, where or {}, has_tags))
         self._tables = [ParquetTable(file) for file in matching_files(files, "The parquet file")]
         self.title = listed((table.title for table in self._tables), 1)
         self._image_columns = [_image_column_of(table, image_column) for table in self._tables]

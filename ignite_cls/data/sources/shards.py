@@ -36,8 +36,9 @@ class WebDataset(TabularSource):
         fold_column: Column | None = None,
         where: Mapping[str, Any] | None = None,
         may_write: bool = True,
+        has_tags: bool = False,
     ) -> None:
-        super().__init__(Columns(None, label_column, group_column, fold_column, where or {}))
+        super().__init__(Columns(None, label_column, group_column, fold_column, where or {}, has_tags))
         self._files = matching_files(shards, "The shard")
         self.title = listed(self._files, 1)
         self._keys, self._shards, self._offsets, self._sizes = StringTable(), array("I"), array("q"), array("q")

@@ -33,13 +33,11 @@ _ENOUGH_FOR_A_CLASS = 1000
 
 def classifier_recipe(job: Job, classes: list[str], pretrained: str | None) -> Recipe:
     if pretrained not in (None, "none"):
-        return _tuned(
-            job, classes, Trial({"Architecture": {"name": pretrained, "pretrained": True}}, job.train.samples)
-        )
+        return _tuned(job, classes, Trial.of(job, {"name": pretrained, "pretrained": True}))
     faults = []
     for name in PHOTO_MODELS if pretrained is None and _gains_from_photos(job, classes) else ():
         try:
-            trial = Trial({"Architecture": {"name": name, "pretrained": True}}, job.train.samples)
+            trial = Trial.of(job, {"name": name, "pretrained": True})
         except UserError as error:
             faults.append(first_line(error))
         else:
@@ -103,7 +101,7 @@ def _input_size(job: Job, side: float, step: int) -> list[int]:
 def _from_nothing(job: Job, classes: list[str]) -> Recipe:
     size = list(job.train.samples.common_small_size() or _input_size(job, 64 if _are_photos(job) else 32, 8))
     architecture = {"name": "small_cnn", "input_size": size}
-    trial, epochs = Trial({"Architecture": architecture}, job.train.samples), job.epochs_for(1000, 4, 30)
+    trial, epochs = Trial.of(job, architecture), job.epochs_for(1000, 4, 30)
     sections = [
         setting("Architecture", architecture),
         "Optimizer: {name: ConvMuon, lr: 5e-3, weight_decay: 0.1, filter_bias_and_bn: true}",

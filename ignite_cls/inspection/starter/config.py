@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ...data.label_signs import LabelKind
 from ...data.layouts.reading import Hints, Reading
-from ...data.layouts.splits import splits_at
+from ...data.layouts.splits import FoundSplits, splits_at
 from ...data.synthetic.fonts import is_right_to_left
 from ...errors import UserError
 from ...experiment.model_file import open_model
@@ -24,7 +25,7 @@ from .own_model import own_model_recipe
 from .recipe import indented, setting
 from .recogniser import recogniser_recipe
 
-LABELS_OF: dict[str, LabelKind] = {"classification": "classes", "recognition": "text"}
+LABELS_OF: dict[str, LabelKind] = {"classification": "classes", "multi_label": "tags", "recognition": "text"}
 _LIBRARIES = ("hf:", "timm:", "torchvision:")
 _START_SECONDS = 8
 
@@ -41,15 +42,15 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
     """``pretrained`` is a model's name, a file, a folder, 'none', or None for the best that can be had."""
     pretrained, own = _named_start(pretrained)
     implied = own.task.kind if own else _task_of(pretrained)
-    if implied and hints.kind and LABELS_OF.get(implied) != hints.kind:
+    if implied and hints.kind and (implied == "recognition") != (hints.kind == "text"):
         raise UserError(f"{pretrained} is a model for {implied}, but --task says otherwise. Remove one of the two.")
-    found = splits_at(data, replace(hints, kind=LABELS_OF[implied]) if implied else hints)
+    found = _splits_for(data, hints, None if hints.kind or not implied else LABELS_OF[implied])
     train, sections = found.train, StarterData(found)
     task, job = next(task for task, kind in LABELS_OF.items() if kind == train.kind), sections.job()
     turned = sum(map(is_right_to_left, train.labels)) if task == "recognition" else 0
-    if task == "classification":
-        classes, characters = sorted({label.strip() for label in train.labels} - {""}), None
-        what = f"{len(classes):,} classes"
+    if task != "recognition":
+        classes, characters = sorted(train.class_counts), None
+        what = f"{len(classes):,} {train.kind}"
     else:
         characters = sorted(characters_of(train.labels, turned > 0) - {" "})
         what = f"{len(characters):,} characters"
@@ -61,6 +62,7 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
         recipe = recogniser_recipe(job, characters, pretrained)
 
     settings = [
+        *(setting(*entry) for entry in job.task_settings.items()),
         setting("output_dir", f"output/{run_name}"),
         setting("save_epoch_step", None, "keep only the best and the latest model"),
         *([setting("encoding", hints.encoding)] if hints.encoding else []),
@@ -81,7 +83,7 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
         *(*recipe.sections, ""),
         *sections.sections(recipe),
     ]
-    reason = "as --pretrained implies" if implied and not hints.kind else _reason_for(train)
+    reason = "as --pretrained implies" if implied == task and not hints.kind else _reason_for(train)
     understanding = [
         *sections.account(f"{task}, {reason}"),
         *direction,
@@ -89,6 +91,15 @@ def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, 
         f"Expected time: {_roughly(_START_SECONDS + recipe.seconds)} on this machine.",
     ]
     return Starter("\n".join(lines) + "\n", dictionary, description, understanding)
+
+
+def _splits_for(data: Path, hints: Hints, implied: LabelKind | None) -> FoundSplits:
+    """A pretrained classifier rules out text, but suits tags as well as classes."""
+    if implied == "classes":
+        with suppress(UserError):
+            if (found := splits_at(data, hints)).train.kind != "text":
+                return found
+    return splits_at(data, replace(hints, kind=implied or hints.kind))
 
 
 def _named_start(name: str | None) -> tuple[str | None, TrainedModel | None]:
@@ -126,6 +137,8 @@ def _roughly(seconds: float) -> str:
 def _reason_for(train: Reading) -> str:
     if train.hints.kind:
         return "as --task says"
+    if train.kind == "tags":
+        return "as images have several labels, or none; --task changes that"
     width, height = np.median(train.sizes, axis=0)
     seen = f"{len(set(train.labels)):,} different labels on images of about {width:.0f} x {height:.0f}"
     return f"going by {seen}; --task changes that"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ...config.schema import Global
-from ...data.holding_out import has_groups, in_named_fold, in_share_of_groups
+from ...data.holding_out import has_groups, in_named_fold, in_share_of_groups, split
 from ...data.layouts.label_choice import as_column
 from ...data.layouts.reading import Reading
 from ...data.layouts.splits import FoundSplits
@@ -44,7 +43,7 @@ class StarterData:
             self._set("Train", group_column=column)
 
     def _hold_out(self) -> None:
-        train, is_stratified = self._readings["Train"], self._train.kind == "classes"
+        train, strata = self._readings["Train"], self._train.tag_reader or self._train.kind == "classes"
         if folds := fold_column(train):
             column, names = folds
             self._set("Train", fold_column=column)
@@ -59,7 +58,7 @@ class StarterData:
         if has_groups(train.samples):
             groups = f"value of column {train.dataset['group_column']}" if train.table else "outer folder"
             try:
-                count = in_share_of_groups(train.samples, _HELD_OUT_SHARE, is_stratified).sum()
+                count = in_share_of_groups(train.samples, _HELD_OUT_SHARE, strata).sum()
             except ValueError:
                 count = 0
             if not count:
@@ -67,7 +66,7 @@ class StarterData:
                 raise UserError(f"No {groups} can be held out: each class needs two. Add data, or {way_out}.")
             self._held_out = f"{count:,} of those, with each {groups} on one side"
         else:
-            count = len(train.samples.split(_HELD_OUT_SHARE, is_stratified)[1])
+            count = len(split(train.samples, _HELD_OUT_SHARE, strata)[1])
             self._held_out = f"{count:,} of those" if count else "none, as no class has two images"
         self._held_out_count = int(count)
         if count:
@@ -100,9 +99,11 @@ class StarterData:
         train = self._train
         lines = [f"Task: {task}.", f"Labels: {train.evidence} (--layout {train.layout})."]
         lines += [f"Class names: {self._found.class_list}."] if self._found.class_list else []
-        if train.kind == "classes":
-            counts = Counter(filter(None, map(str.strip, train.labels))).most_common()
-            lines.append(f"Classes: {listed((f'{name} {count:,}' for name, count in counts), 10)}.")
+        if train.kind != "text":
+            counts = listed((f"{name} {count:,}" for name, count in train.class_counts.most_common()), 10)
+            lines.append(f"{train.kind.title()}: {counts}.")
+        if train.tag_separator:
+            lines.append("Spaces part the tags, since the words recombine (tag_separator).")
         for title, reading in self._readings.items():
             lines.append(f"{title}: {_count_of(reading)}" + ("." if title == "Train" else f", by {reading.evidence}."))
             lines += [f"Eval: {self._held_out}."] if title == "Train" and self._held_out else []

@@ -18,7 +18,7 @@ def own_model_recipe(job: Job, file: str, trained: TrainedModel, characters: lis
     if not str(architecture.get("name")).startswith("timm:"):  # whose position tables may be made for that size
         architecture.pop("input_size", None)
     epochs = job.epochs_for(300, 3, 20)
-    seconds = Trial({"Architecture": architecture}, job.train.samples).plain_run_seconds(job, epochs)
+    seconds = Trial.of(job, architecture).plain_run_seconds(job, epochs)
     is_small = sum(parameter.numel() for parameter in trained.model.parameters()) < 5e6
     settings = [
         setting("epoch_num", epochs),

@@ -29,6 +29,14 @@ class Job:
     validation: int
     test: int
 
+    @property
+    def task_settings(self) -> dict[str, Any]:
+        """The keys of ``Global`` that say what a label means, where the ``Architecture`` does not."""
+        if self.train.kind != "tags":
+            return {}
+        separator = self.train.tag_separator
+        return {"task": "multi_label"} | ({"tag_separator": separator} if separator else {})
+
     def epochs_for(self, steps: int, least: int, most: int) -> int:
         return min(most, max(least, round(steps / math.ceil(len(self.train.labels) / BATCH_SIZE))))
 

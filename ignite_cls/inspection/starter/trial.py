@@ -49,6 +49,10 @@ class Trial:
         self.loading_seconds = 0.0
         """Set by ``batches``."""
 
+    @classmethod
+    def of(cls, job: Job, architecture: Mapping[str, Any]) -> Trial:
+        return cls({"Global": job.task_settings, "Architecture": architecture}, job.train.samples)
+
     def resize_with(self, name: str, options: Mapping[str, Any]) -> None:
         """In place of all between decoding and normalisation."""
         first, *_, last = self.pipeline.operations

@@ -17,7 +17,7 @@ from ...handlers.metrics.exact_metric import ExactMetric, logits_and_targets, un
 from ...handlers.metrics.row_store import RowStore
 
 SCORES = ("loss", "acc", "top5", "balanced_acc", "precision", "recall", "f1", "auroc")
-DETECTION_SCORES = ("top1", "average_precision", "eer")
+DETECTION_SCORES = ("top1", "average_precision", "eer", "tpr", "fpr")
 _MOST_CLASSES_IN_MATRIX, _CONFUSIONS_KEPT = 200, 1000
 
 
@@ -92,7 +92,10 @@ class ClassificationScores(ExactMetric):
         sweep = ThresholdSweep(positive_log_odds(logits, positive), targets == positive)
         threshold = sweep.threshold(self._options.target_fpr) if self._chooses_threshold else self._threshold
         threshold = math.nan if threshold is None else threshold
+        is_flagged, is_positive = decide(logits, positive, threshold) == positive, targets == positive
         return {
+            "tpr": float(is_flagged[is_positive].mean()) if is_positive.any() else math.nan,
+            "fpr": float(is_flagged[~is_positive].mean()) if not is_positive.all() else math.nan,
             "top1": float(np.mean(logits.argmax(axis=1) == targets)),
             "average_precision": sweep.average_precision(),
             "eer": sweep.equal_error_rate(),

@@ -7,34 +7,34 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 from torch import Tensor, nn
 
 from ...config.components import construct, find
 from ...config.schema import LABEL_KEYS, Config
-from ...config.section import Section
 from ...data.label_signs import warn_of_misreading
 from ...data.pipeline import Pipeline
-from ...data.readers.class_list import class_name, read_class_list
+from ...data.readers.class_list import class_name
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
 from ...errors import listed, suggest
 from ...handlers.metrics.exact_metric import logits_and_targets
 from ...support.findings import Findings
-from ..base import Criterion, Task
-from ..results import Analysis, Prediction, SampleResult
+from ..base import Criterion
+from ..results import Analysis, Prediction, SampleResult, Thresholded
 from .ensemble import AveragingEnsemble
 from .labels import ClassIndex, ClassTally
 from .loss import CrossEntropyLoss, WithAuxiliaryHeads, main_logits
-from .review import warn_of_cropping, warn_of_flips
 from .scores import DETECTION_SCORES, SCORES, ClassificationScores, ScoreOptions, decide
+from .whole_image import WholeImageTask
 
 _MOST_INDEXED_CLASSES = 100_000
 
 
-class Classification(Task):
+class Classification(WholeImageTask):
     kind = "classification"
-    is_stratified = True
-    unused_settings = (*LABEL_KEYS, "right_to_left")
+    default_loss = "CrossEntropyLoss"
+    unused_settings = (*LABEL_KEYS, "right_to_left", "tag_separator")
     ensemble = AveragingEnsemble
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
@@ -42,25 +42,10 @@ class Classification(Task):
         self.options: ScoreOptions = self.metric_options(ScoreOptions, ["ClsMetric"])
         self.score_names = SCORES + (DETECTION_SCORES if self.options.positive_class is not None else ())
         self.threshold: float | None = None
-        self._first_index = 0
-        if config["PostProcess"]:
-            raise config.error("a classifier has no post-processing. Remove the section.", "PostProcess")
-        if stored:
-            self.set_labels(stored["labels"], stored["first_index"])
-        elif path := config.settings.class_list_path:
-            class_list = read_class_list(path, config.settings.encoding)
-            self.set_labels(class_list.names, class_list.first_index)
-
-    @classmethod
-    def fill_defaults(cls, draft: Section) -> None:
-        if not draft["Architecture"].get("name"):
-            other = "" if draft["Global"]["task"] else ", or an 'Encoder' for a recogniser"
-            raise draft.error(f"needs a 'name' for a classifier, such as small_cnn{other}.", "Architecture")
-        super().fill_defaults(draft)
-        draft["Loss"].setdefault("name", "CrossEntropyLoss")
+        self._take_named_labels(stored)
 
     def set_labels(self, names: Sequence[str], first_index: int = 0) -> None:
-        self.labels, self._first_index = list(names), first_index
+        super().set_labels(names, first_index)
         self._index = ClassIndex(names, first_index)
         positive, section = self.options.positive_class, self.config["Metric"]
         if positive is not None and positive not in names:
@@ -69,19 +54,8 @@ class Classification(Task):
             raise section.error(f"this needs two classes, and there are {len(names)}. Remove it.", "positive_class")
 
     @property
-    def num_outputs(self) -> int:
-        return len(self.labels)
-
-    @property
     def positive(self) -> int | None:
         return None if self.options.positive_class is None else self.labels.index(self.options.positive_class)
-
-    def describe(self) -> dict[str, Any]:
-        return {"kind": self.kind, "labels": self.labels, "first_index": self._first_index}
-
-    @classmethod
-    def describe_classes(cls, names: Sequence[str]) -> dict[str, Any]:
-        return {"kind": cls.kind, "labels": list(names), "first_index": 0}
 
     def learn_labels(self, samples: Samples) -> None:
         if self.labels:
@@ -105,23 +79,15 @@ class Classification(Task):
                 "A folder needs one subfolder of images for each class.",
                 "dataset",
             )
-        if count not in (None, len(names)):
-            raise self.config["Architecture"].error(
-                f"{titles} has {len(names)} classes. Remove this key, or name all {count} in Global.class_list_path.",
-                "num_classes",
-            )
+        self._check_class_count(names, titles)
         self.set_labels(names)
-
-    def read_labels(self, path: str, checkpoint: Mapping[str, Any]) -> list[str]:
-        return read_class_list(path, self.config.settings.encoding).names
 
     def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
         return ClassTally(self, self._index)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
         warn_of_misreading(samples, "classes", self.findings)
-        warn_of_flips(self.labels, training, self.findings)
-        warn_of_cropping(samples.sizes(32), evaluation, self.findings)
+        super().review_training_data(samples, training, evaluation)
 
     def class_of_each(self, samples: Samples) -> np.ndarray:
         return np.fromiter(map(self._index.get, samples.labels()), np.int32, len(samples))
@@ -140,9 +106,6 @@ class Classification(Task):
         return WithAuxiliaryHeads(
             construct(find(section, {"CrossEntropyLoss": CrossEntropyLoss}, "loss"), section, provided)
         )
-
-    def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> Tensor:
-        return main_logits(model(inputs))
 
     def metric(self, is_validation: bool) -> ClassificationScores:
         return ClassificationScores(self.labels, self.options, self.threshold, chooses_threshold=is_validation)
@@ -176,12 +139,17 @@ class Classification(Task):
     def predictions(self, outputs: Tensor, top_k: int = 0) -> list[Prediction]:
         logits, _ = logits_and_targets(outputs, np.zeros(len(outputs)))
         probabilities = torch.from_numpy(logits).double().softmax(dim=1)
-        ranked = probabilities.argsort(dim=1, descending=True, stable=True)[:, :top_k].tolist()
-        chosen = decide(logits, self.positive, self.threshold)
+        chosen, ranked = decide(logits, self.positive, self.threshold), self._most_probable(probabilities, top_k)
         return [
-            Prediction(self.labels[best], float(row[best]), top_k=tuple((self.labels[k], float(row[k])) for k in top))
+            Prediction(self.labels[best], float(row[best]), top_k=top, thresholded=self._thresholded(row))
             for best, row, top in zip(chosen, probabilities.numpy(), ranked, strict=True)
         ]
+
+    def _thresholded(self, probabilities: np.ndarray) -> tuple[Thresholded, ...]:
+        if self.positive is None or self.threshold is None:
+            return ()
+        probability = float(probabilities[self.positive])
+        return (Thresholded(self.labels[self.positive], probability, float(expit(self.threshold))),)
 
     def truth(self, label: str) -> str:
         index = self._index.get(label)

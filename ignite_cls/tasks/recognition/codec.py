@@ -189,7 +189,7 @@ class CTCCodec(TextCodec):
 
     def text_of(self, indices: Sequence[int]) -> str:
         if self.bidi or self.reverse_readings:
-            return self.reading([Peak(self.labels[index - 1], 1, 0) for index in indices], 1, 1).prediction or ""
+            return self.reading([Peak(self.labels[index - 1], 1, 0) for index in indices], 1, 1).text
         return super().text_of(indices)
 
     def __call__(self, texts: Sequence[str]) -> dict[str, Tensor]:

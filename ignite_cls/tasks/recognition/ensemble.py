@@ -88,8 +88,8 @@ def _plausibility(view: View, reading: Prediction, is_constrained: bool) -> floa
 def _vote(readings: Sequence[Prediction]) -> Prediction:
     if len(readings) == 1:
         return readings[0]
-    support: defaultdict[str | None, float] = defaultdict(float)
+    support: defaultdict[str, float] = defaultdict(float)
     for reading in readings:
-        support[reading.prediction] += reading.confidence or 0
-    winner = max(readings, key=lambda reading: (support[reading.prediction], reading.confidence or 0))
-    return replace(winner, confidence=support[winner.prediction] / len(readings))
+        support[reading.text] += reading.confidence or 0
+    winner = max(readings, key=lambda reading: (support[reading.text], reading.confidence or 0))
+    return replace(winner, confidence=support[winner.text] / len(readings))

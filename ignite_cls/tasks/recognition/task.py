@@ -48,7 +48,7 @@ def _asks_to_reverse(is_reverse: bool = False, gtc_label_encode: Section | None 
 class Recognition(Task):
     kind = "recognition"
     leading_rows = 1
-    unused_settings = ("class_list_path",)
+    unused_settings = ("class_list_path", "tag_separator")
     evaluation_sections = ("Metric", "Loss")
     prediction_fields = ("min_confidence",)
     ensemble = VotingEnsemble
@@ -351,4 +351,4 @@ class Recognition(Task):
 
 
 def _texts(readings: Sequence[Prediction]) -> list[str]:
-    return [reading.prediction or "" for reading in readings]
+    return [reading.text for reading in readings]

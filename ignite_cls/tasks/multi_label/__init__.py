@@ -1,0 +1,1 @@
+"""Give an image any number of labels."""
