@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the config's section to score; test also picks DATA's test part",
     )
     parser.add_argument("--csv", metavar="FILE", help="write every sample's label and prediction")
+    parser.add_argument("--details", action="store_true", help="add each sample's loss and probabilities to --csv")
     add_constraints(parser)
     add_layout(parser)
     add_force(parser)
@@ -56,6 +57,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"--{next(iter(layout)).replace('_', '-')} says how to read DATA. Name DATA after the model.")
     if arguments.each and not arguments.data:
         raise UserError("--each takes a folder of LMDBs. Name it after the model.")
+    if arguments.details and (arguments.rotations or not arguments.csv):
+        raise UserError("--details adds columns to --csv FILE. Give that too, and no --rotations.")
     table = new_file(arguments.csv, arguments.force) if arguments.csv else None
     from ..experiment.model_file import device_setting
     from ..runtime.launch import launch
@@ -90,14 +93,14 @@ def _score(target: str, arguments: argparse.Namespace, layout: dict[str, Any], t
         if ensemble and options.rotations:
             sets[name], results[name] = score_as_predicted(ensemble, feed, name)
         elif table:
-            sets[name], results[name] = score_with_samples(trained, feed, name)
+            sets[name], results[name] = score_with_samples(trained, feed, name, keep_details=arguments.details)
         else:
             sets[name] = scorer.score(trained.model, feed, name)
     if rank() != 0:
         return
     if table:
-        _write_table(table, results, options.rotations)
-    mean = _mean_of(sets, trained.task.score_names) if is_table else {}
+        _write_table(table, results, options.rotations, trained.task.calibration)
+    mean = _mean_of(sets, (*trained.task.score_names, "answered", "answered_acc")) if is_table else {}
     if arguments.json:
         more = {"sets": sets, "mean": mean} if is_table else {"sets": sets} if len(sets) > 1 else {}
         print_json(next(iter(sets.values())) | more)
@@ -135,11 +138,17 @@ def _print_lines(sets: dict[str, Any]) -> None:
             print(one_line(f"  {label}: {format_values(values)}"))
 
 
-def _write_table(path: Path, results: dict[str, list[Any]], with_rotation: bool) -> None:
+def _write_table(path: Path, results: dict[str, list[Any]], with_rotation: bool, calibration: Any) -> None:
+    def extras_of(row: Any) -> dict[str, Any]:
+        extras = {"rotation": row.rotation} if with_rotation else {}
+        if calibration.min_confidence is not None:
+            extras["answered"] = int(calibration.answers(row.confidence))
+        return extras | row.details
+
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         write = row_writer(file)
-        write((*EVAL_HEADER, *["rotation"] * with_rotation))
+        write((*EVAL_HEADER, *next((extras_of(rows[0]) for rows in results.values() if rows), ())))
         for name, rows in results.items():
             for row in rows:
                 cells = row.name, row.truth, row.prediction, row.confidence, int(row.is_correct), name
-                write((*cells, *[row.rotation] * with_rotation))
+                write((*cells, *extras_of(row).values()))

@@ -24,7 +24,7 @@ from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
 from ..models.graph.reading import trace
 from ..models.onnx_file import OnnxModel, onnx_metadata, with_checksum
-from ..tasks.base import ExportPlan
+from ..tasks.base import ExportPlan, Task
 
 logger = logging.getLogger(__name__)
 
@@ -46,12 +46,13 @@ def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> 
     """The file appears only once it is verified: on the feed's images or, without one, on noise."""
     onnx, input_shape = import_extra("onnx", "onnx"), trained.pipeline.input_shape
     model, plan = _exportable(trained)
-    graph = onnx.load_from_string(_traced(_folded(model), input_shape, plan))
+    graph = onnx.load_from_string(_traced(_calibrated(_folded(model), trained.task), input_shape, plan))
     description = {
         "config": trained.task.stored_config(),
         "task": trained.task.describe(),
         "preprocessing": trained.pipeline.describe(),
         "evaluation": trained.scores,
+        "calibration": trained.task.calibration.describe(),
         "net_info": net_info(trained.model, input_shape),
     }
     onnx.helper.set_model_props(graph, onnx_metadata(description))
@@ -64,8 +65,10 @@ def export_for(program: str, trained: TrainedModel, feed: EvaluationSamples | No
     """As ``export``, for another program to load. Gives the number of images verified, and the largest gap."""
     onnx = import_extra("onnx", "onnx")
     model, plan = _exportable(trained)
-    target = trained.task.export_target(program, copy.deepcopy(model), trained.pipeline)
-    traced = _traced(_folded(model), trained.pipeline.input_shape, plan, opset_version=target.opset)
+    target = trained.task.export_target(program, _calibrated(copy.deepcopy(model), trained.task), trained.pipeline)
+    traced = _traced(
+        _calibrated(_folded(model), trained.task), trained.pipeline.input_shape, plan, opset_version=target.opset
+    )
     images = _images(feed)
     with atomic_path(out) as partial:
         partial.write_bytes(target.wrap(onnx.load_from_string(traced)).SerializeToString())
@@ -78,6 +81,19 @@ def _exportable(trained: TrainedModel) -> tuple[nn.Module, ExportPlan]:
         raise UserError("That is already an ONNX file. Export from the .pth file.")
     model = copy.deepcopy(trained.model).cpu()
     return model, trained.task.plan_export(model, trained.pipeline)
+
+
+class _Tempered(nn.Module):
+    def __init__(self, model: nn.Module, task: Task) -> None:
+        super().__init__()
+        self.model, self._task = model, task
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._task.tempered(self.model(images), self._task.calibration.temperature)
+
+
+def _calibrated(model: nn.Module, task: Task) -> nn.Module:
+    return model if task.calibration.temperature == 1 else _Tempered(model, task).eval()
 
 
 def _images(feed: EvaluationSamples | None) -> list[Stored]:
@@ -136,7 +152,7 @@ def _verify(
                 raise TrainingError(
                     f"The exported model fails on {where}, so no file was written: {str(error).strip()}\n{_ADVICE}"
                 ) from None
-            ours = task.infer(original, case, None)
+            ours = task.calibrated_outputs(original, case, None)
             gap = _gap(task.exported_output(ours), task.exported_output(theirs))
             pairs = zip(task.predictions(ours), task.predictions(theirs), strict=False)
             wrong = [(a.prediction, b.prediction) for a, b in pairs if a.prediction != b.prediction]

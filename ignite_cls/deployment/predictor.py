@@ -22,6 +22,7 @@ from ..data.sources.adapted import as_stored
 from ..errors import UserError
 from ..experiment.model_file import open_model
 from ..models.onnx_file import OnnxModel
+from ..tasks.calibration import Calibration
 from ..tasks.ensemble import PredictOptions
 from ..tasks.results import Prediction
 
@@ -45,6 +46,7 @@ class Predictor:
         pattern: Let a recogniser read only strings that match this regular expression as a whole.
         lexicon: The same for the lines of this file. Either replaces what is stored with the model.
         rotations: Let a recogniser try each crop in its four turns.
+        min_confidence: Abstain under this confidence. It replaces what is stored with the model, so 0 answers all.
     """
 
     def __init__(
@@ -61,10 +63,13 @@ class Predictor:
         pattern: str | None = None,
         lexicon: str | os.PathLike[str] | None = None,
         rotations: bool = False,
+        min_confidence: float | None = None,
     ) -> None:
         files = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not files or batch_size < 1:
             raise UserError("A predictor needs a model file, and a batch size of at least 1.")
+        if not 0 <= (min_confidence or 0) <= 1:
+            raise UserError(f"min_confidence (--min-confidence) must be from 0 to 1, not {min_confidence}.")
         settings = [*([] if device == "auto" else [f"Global.device={device}"]), *overrides]
         self._models = [open_model(os.fspath(file), settings, trust_code) for file in files]
         members = [trained.as_member(os.fspath(file)) for file, trained in zip(files, self._models, strict=True)]
@@ -73,6 +78,10 @@ class Predictor:
             top_k, allowed_characters, flip, pattern, None if lexicon is None else os.fspath(lexicon), rotations
         )
         self._ensemble = self._task.ensemble(members, options)
+        stored = [trained.task.calibration.min_confidence for trained in self._models]
+        if min_confidence is None and len(stored) > 1 and any(stored):
+            raise UserError("A model's own limit for abstaining does not hold for an ensemble. Pass --min-confidence.")
+        self._calibration = Calibration(min_confidence=stored[0] if min_confidence is None else min_confidence)
 
     @property
     def labels(self) -> list[str]:
@@ -118,7 +127,7 @@ class Predictor:
         """Predictions in input order, a batch in memory at a time. An unreadable image gives one with ``error`` set."""
         for chunk in self._chunks(inputs, self._ensemble.load):
             readable = [loaded for _, loaded, _ in chunk if loaded]
-            answers = iter(self._ensemble.answer(readable) if readable else ())
+            answers = map(self._calibration.decided, self._ensemble.answer(readable) if readable else ())
             for path, loaded, error in chunk:
                 yield replace(next(answers), path=path) if loaded else Prediction(None, None, path, error=error)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ _BATCH_SIZE = 32
 
 
 def score_with_samples(
-    trained: TrainedModel, feed: EvaluationSamples, name: str, keep_logits: bool = False
+    trained: TrainedModel, feed: EvaluationSamples, name: str, keep_logits: bool = False, keep_details: bool = False
 ) -> tuple[dict[str, Any], list[SampleResult]]:
     """The scores of one evaluation set, and its samples in their own order."""
     task, samples = trained.task, feed.maker.samples
@@ -39,10 +40,13 @@ def score_with_samples(
         assert isinstance(batch, dict) and isinstance(output, dict)
         outputs = output["y_pred"]
         rows = zip(batch["request"].ids.tolist(), batch["labels"], task.predictions(outputs), strict=True)
+        details = task.details(outputs, output["y"]) if keep_details else None
         for index, (sample, label, answer) in enumerate(rows):
             logits = outputs[index].cpu().numpy() if keep_logits and isinstance(outputs, Tensor) else None
-            truth, prediction = task.truth(label), answer.text
-            results.append(SampleResult(sample, samples.name(sample), truth, prediction, answer.confidence, logits))
+            result = SampleResult(
+                sample, samples.name(sample), task.truth(label), answer.text, answer.confidence, logits
+            )
+            results.append(replace(result, details=details[index]) if details else result)
 
     scorer.evaluator.add_event_handler(Events.ITERATION_COMPLETED, keep)
     scores = scorer.score(trained.model, feed, name)
@@ -74,4 +78,7 @@ def score_as_predicted(
     results = sorted((result for shard in gather(results) for result in shard), key=lambda result: result.sample)
     if unreadable := [entry for shard in gather(unreadable) for entry in shard]:
         logger.warning("%s: skipped %d unreadable samples: %s", name, len(unreadable), listed(unreadable, 20))
-    return plain(task.score_results(results) | {"skipped": len(unreadable) + len(feed.known_skipped)}), results
+    coverage = task.calibration.coverage([(result.confidence, result.is_correct) for result in results])
+    return plain(
+        task.score_results(results) | coverage | {"skipped": len(unreadable) + len(feed.known_skipped)}
+    ), results

@@ -39,7 +39,7 @@ class Scorer:
 
     def _infer(self, inputs: Any, targets: Any) -> Any:
         with past_trunk(self._module, inputs) as rest_inputs:
-            return self._task.infer(self._module, rest_inputs, targets)
+            return self._task.calibrated_outputs(self._module, rest_inputs, targets)
 
     def _prepare(self, batch: Any) -> tuple[Any, Any]:
         inputs, targets = self._feed.prepare(batch, self._runtime.device)
@@ -58,11 +58,15 @@ class Scorer:
         """The module must be in evaluation mode."""
         self._module, self._feed = module, feed
         metric, skipped, seconds = self._task.metric(is_validation), dict[str, str](), list[float]()
+        calibration, outcomes = self._task.calibration, list[tuple[float | None, bool]]()
 
         def take(engine: Engine) -> None:
             batch, output = engine.state.batch, engine.state.output
             assert isinstance(output, dict)
-            metric.update((output["y_pred"], output["y"], batch.get("labels", ()) if isinstance(batch, dict) else ()))
+            labels = batch.get("labels", ()) if isinstance(batch, dict) else ()
+            metric.update((output["y_pred"], output["y"], labels))
+            if calibration.min_confidence is not None:
+                outcomes.extend(self._task.outcomes(output["y_pred"], labels))
             seconds.append(output["seconds"])
             bar.update()
             if self._every_batches and len(seconds) % self._every_batches == 0 and rank() == 0:
@@ -84,6 +88,8 @@ class Scorer:
                 for event in (Events.STARTED, Events.EPOCH_STARTED, Events.EPOCH_COMPLETED, Events.COMPLETED):
                     self.evaluator.fire_event(event)
         scores = metric.compute() | self.evaluator.state.metrics
+        if calibration.min_confidence is not None:
+            scores |= calibration.coverage([outcome for shard in gather(outcomes) for outcome in shard])
         if examples := getattr(metric, "examples", ""):
             logger.info("%s: %s", one_line(name), examples)
         shards = gather((skipped, sum(seconds)))

@@ -16,6 +16,7 @@ from ..models.weights import read_checkpoint
 from ..support.console import without_notices
 from ..support.findings import Findings
 from ..support.text_files import user_path
+from ..tasks.calibration import Calibration
 from ..tasks.catalogue import task_for, with_task_defaults
 from .model import model_for
 from .overrides import refuse_idle_overrides
@@ -42,7 +43,7 @@ def open_model(
     """
     if is_config(target):
         return _from_config(load_config(target, overrides), needs_weights)
-    return _from_file(_file_in(user_path(target)), parse_overrides(overrides), trust_code, reads_data)
+    return _from_file(model_file_at(user_path(target)), parse_overrides(overrides), trust_code, reads_data)
 
 
 def device_setting(target: str | Path, overrides: Sequence[str]) -> str:
@@ -54,7 +55,8 @@ def device_setting(target: str | Path, overrides: Sequence[str]) -> str:
     return str(parse_overrides(overrides).child("Global").get("device", default))
 
 
-def _file_in(path: Path) -> Path:
+def model_file_at(path: Path) -> Path:
+    """For a run's folder, its best model."""
     return next((file for name in ("best.pth", "latest.pth") if (file := path / name).is_file()), path)
 
 
@@ -89,7 +91,7 @@ def _from_file(path: Path, overrides: Section, trust_code: bool, reads_data: boo
             "state_dict yourself, or train with Eval.dataset.transforms set to your preprocessing."
         )
     task = task_for(resolve(merge(config, overrides)), Findings(), stored["task"])
-    task.network = stored.get("network")
+    task.network, task.calibration = stored.get("network"), Calibration.stored_in(stored, str(path))
     task.check_thresholds(stored["config"], stored["evaluation"] or {})
     refuse_idle_overrides(resolve(config), overrides, task, reads_data, is_onnx=onnx_model is not None)
     pipeline = Pipeline.from_description(stored["preprocessing"], str(path), trust_code)

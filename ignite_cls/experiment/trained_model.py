@@ -13,6 +13,7 @@ from ..models.pretrained import pretrained_source
 from ..runtime.device import Runtime
 from ..support.findings import Findings
 from ..tasks.base import Task
+from ..tasks.calibration import Calibration
 from ..tasks.catalogue import task_for, with_task_defaults
 from ..tasks.ensemble import Member
 from .idle_settings import warn_of_no_effect
@@ -53,7 +54,8 @@ def model_from_config(config: Config) -> TrainedModel:
     pretrained = pretrained_source(config["Architecture"], config["Global"])
     stored = pretrained.checkpoint if pretrained else {}
     task, samples = task_for(config, Findings(), stored.get("task")), None
-    if stored:
+    if pretrained and stored:
+        task.calibration = Calibration.stored_in(stored, pretrained.origin)
         task.adopt(stored)
         task.follow_config()
     if not task.labels:
@@ -64,7 +66,9 @@ def model_from_config(config: Config) -> TrainedModel:
     if stored.get("evaluation"):
         task.check_thresholds(stored["config"], stored["evaluation"])
     elif config["Metric"].get("target_fpr") is not None:
-        warn_of_no_effect(task.findings, config["Metric"], "target_fpr", "only training chooses a threshold")
+        warn_of_no_effect(
+            task.findings, config["Metric"], "target_fpr", "only training and calibrate choose a threshold"
+        )
     model = model_for(task, stored["state_dict"], pretrained.origin) if pretrained else fresh_model(task)
     if pretrained:
         loaded, _ = load_pretrained(model, pretrained, task)

@@ -96,7 +96,8 @@ class OnnxModel(nn.Module):
             logger.warning(
                 "%s has changed since it was exported. Unless a tool of yours did that, it is damaged.", path
             )
-        return {key: json.loads(metadata[key]) for key in ("config", "task", "preprocessing", "evaluation", "net_info")}
+        keys = ("config", "task", "preprocessing", "evaluation", "net_info", *metadata.keys() & {"calibration"})
+        return {key: json.loads(metadata[key]) for key in keys}
 
     def forward(self, images: Tensor) -> Tensor:
         return torch.from_numpy(self._session.run(None, {self._input: images.contiguous().numpy()})[0])

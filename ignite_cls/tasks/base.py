@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +26,9 @@ from ..handlers.metrics.exact_metric import ExactMetric
 from ..models.factory import new_model
 from ..models.features import head_input
 from ..models.networks import Network, build_network
+from ..models.onnx_file import OnnxModel
 from ..support.findings import Findings
+from .calibration import Calibration
 from .ensemble import Ensemble
 from .planning import Plan
 from .results import Analysis, Prediction, SampleResult
@@ -93,6 +96,7 @@ class Task(ABC):
         """Set where the weights describe the model, in place of ``Architecture``."""
         self.class_counts: dict[str, dict[str, int]] = {}
         """By split, once it has been checked. Empty for a task without classes."""
+        self.calibration = Calibration()
 
     # The config
 
@@ -148,6 +152,10 @@ class Task(ABC):
 
     def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
         """A new one for each split."""
+        return self.class_check()
+
+    def class_check(self) -> LabelCheck:
+        """The same, as far as it needs no model."""
         return LabelCheck()
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:  # noqa: B027
@@ -200,6 +208,11 @@ class Task(ABC):
         """The outputs that the metric takes. The model may be an exported one, and the targets None."""
         return model(inputs)
 
+    def calibrated_outputs(self, model: nn.Module, inputs: Tensor, targets: Any) -> Any:
+        """What ``infer`` gives, at the model's temperature. An exported model has that built in."""
+        outputs, temperature = self.infer(model, inputs, targets), self.calibration.temperature
+        return outputs if temperature == 1 or isinstance(model, OnnxModel) else self.tempered(outputs, temperature)
+
     @abstractmethod
     def metric(self, is_validation: bool) -> ExactMetric:
         """Takes ``(outputs, targets, labels)``, and gives the scores with ``num_samples``.
@@ -234,6 +247,37 @@ class Task(ABC):
             find(section, dict.fromkeys(names), "metric")
         return construct(schema, section, ignored=METRIC_KEYS)
 
+    # Calibration
+
+    def tempered(self, outputs: Any, temperature: float) -> Any:
+        """Of what the model itself gave, or ``infer``."""
+        return outputs / temperature
+
+    def outcomes(self, outputs: Any, labels: Sequence[str]) -> list[tuple[float | None, bool]]:
+        """Each sample's confidence, and whether its answer is right."""
+        pairs = zip(self.predictions(outputs), labels, strict=True)
+        return [(answer.confidence, answer.text == self.truth(label)) for answer, label in pairs]
+
+    def miscalibration(self, outputs: Any, targets: Any, labels: Sequence[str]) -> float:
+        """What the temperature minimises: here the log loss of the confidence, as the chance of being right."""
+        chances = ((c or 0) if is_right else 1 - (c or 0) for c, is_right in self.outcomes(outputs, labels))
+        return -math.fsum(math.log(max(chance, 1e-9)) for chance in chances)
+
+    def prepare_thresholds(self, positive_class: str | None, target_fpr: float | None) -> dict[str, Any]:
+        """Get ready for new thresholds, or raise if there can be none. Gives the keys of ``Metric`` that change."""
+        raise UserError(f"A model for {self.kind} has no thresholds. To let it abstain, pass --target-accuracy.")
+
+    def label_thresholds(self) -> dict[str, float]:
+        """In log-odds, for each label that has one."""
+        return {}
+
+    def set_label_thresholds(self, thresholds: Mapping[str, float]) -> None:  # noqa: B027
+        """For the same labels."""
+
+    def detections(self, outputs: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Both [N, labels with a threshold]: the log-odds, and whether the sample has the label."""
+        raise NotImplementedError
+
     # Using a trained model
 
     @abstractmethod
@@ -247,6 +291,10 @@ class Task(ABC):
     def score_results(self, samples: Sequence[SampleResult]) -> dict[str, Any]:
         """Those scores that follow from the answers alone."""
         return {"acc": sum(sample.is_correct for sample in samples) / len(samples), "num_samples": len(samples)}
+
+    def details(self, outputs: Any, targets: Any) -> list[dict[str, Any]]:
+        """Each sample's loss and probabilities, by the headings of a table."""
+        return [{} for _ in self.predictions(outputs)]
 
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         return Analysis(samples)

@@ -40,7 +40,7 @@ class Member:
     runtime: Runtime
 
     def infer(self, inputs: Tensor) -> Any:
-        return self.task.infer(self.model, self.runtime.in_memory_format(inputs), None)
+        return self.task.calibrated_outputs(self.model, self.runtime.in_memory_format(inputs), None)
 
     def in_batches(self, loaded: Sequence[Any], run: Callable[[Tensor], Iterable[Any]]) -> list[Any]:
         """What ``run`` gives for each image that the pipeline has loaded, run in batches of one shape."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,7 @@ class SampleResult:
     confidence: float | None
     logits: np.ndarray | None
     rotation: int | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def is_correct(self) -> bool:

@@ -175,6 +175,13 @@ def test_the_export_and_the_csv_give_the_same_lists(run, coloured, tmp_path, cli
     assert (scores["acc"], scores["num_samples"]) == (1, 40)
 
 
+def test_each_label_can_be_calibrated(run, cli):
+    folder, table, _ = run
+    account = cli("calibrate", folder, table, "--out", "new.pth", "--target-precision", 0.97, "--json").json
+    for colour, scores in cli("eval", "new.pth", table, "--json").json["per_class"].items():
+        assert scores["precision"] == account["thresholds"][colour]["precision"]["value"] >= 0.97
+
+
 def test_the_report_lists_the_labels(run, tmp_path, cli):
     cli("report", run[0], "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import expit
-from torch import Tensor, nn
+from scipy.special import expit, log_softmax
+from torch import Tensor
 
 from ...config.components import construct, find
 from ...config.schema import LABEL_KEYS, Config
@@ -17,7 +18,8 @@ from ...data.pipeline import Pipeline
 from ...data.readers.class_list import class_name
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
-from ...errors import listed, suggest
+from ...errors import UserError, listed, suggest
+from ...handlers.metrics.detection_scores import positive_log_odds
 from ...handlers.metrics.exact_metric import logits_and_targets
 from ...support.findings import Findings
 from ..base import Criterion
@@ -82,7 +84,7 @@ class Classification(WholeImageTask):
         self._check_class_count(names, titles)
         self.set_labels(names)
 
-    def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
+    def class_check(self) -> LabelCheck:
         return ClassTally(self, self._index)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
@@ -122,15 +124,45 @@ class Classification(WholeImageTask):
         section, before = self.config["Metric"], trained_with.get("Metric") or {}
         if scores.get("threshold_log_odds") is None:
             if self.options.target_fpr not in (None, before.get("target_fpr")):
-                raise section.error("only training chooses a threshold, and these weights have none.", "target_fpr")
+                raise section.error(
+                    "these weights have no threshold. Give them one with ignite-cls calibrate.", "target_fpr"
+                )
         elif self.options.positive_class is not None:
             for key in ("positive_class", "target_fpr"):
                 if str(section.get(key)) != str(before.get(key)):
                     raise section.error(
-                        f"the model's threshold was chosen in training, with {key}: {before.get(key)}. "
-                        "Keep that, or train again with the new value.",
+                        f"the model's threshold was chosen with {key}: {before.get(key)}. "
+                        "Keep that, or choose another with ignite-cls calibrate.",
                         key,
                     )
+
+    def prepare_thresholds(self, positive_class: str | None, target_fpr: float | None) -> dict[str, Any]:
+        if len(self.labels) != 2:
+            raise UserError(
+                f"A threshold needs two classes, and this model has {len(self.labels)}. "
+                "To let it abstain, pass --target-accuracy."
+            )
+        positive = positive_class or self.options.positive_class
+        if positive not in self.labels:
+            raise UserError(f"Name the class that is to be detected with --positive-class: {listed(self.labels)}.")
+        self.options, self.threshold = replace(self.options, positive_class=positive, target_fpr=target_fpr), 0.0
+        return {"positive_class": positive, "target_fpr": target_fpr}
+
+    def label_thresholds(self) -> dict[str, float]:
+        return {} if self.positive is None or self.threshold is None else {self.labels[self.positive]: self.threshold}
+
+    def set_label_thresholds(self, thresholds: Mapping[str, float]) -> None:
+        self.threshold = next(iter(thresholds.values()), None)
+
+    def detections(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        assert self.positive is not None
+        logits, classes = logits_and_targets(outputs, targets)
+        return positive_log_odds(logits, self.positive)[:, None], classes[:, None] == self.positive
+
+    def losses_and_probabilities(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        logits, classes = logits_and_targets(outputs, targets)
+        log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
+        return -log_probabilities[np.arange(len(classes)), classes], np.exp(log_probabilities)
 
     def score_batch(self, output: Mapping[str, Any]) -> dict[str, float]:
         targets = output["y"].argmax(dim=1) if output["y"].ndim == 2 else output["y"]  # mixed: the larger share

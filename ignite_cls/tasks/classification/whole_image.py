@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor, nn
 
 from ...config.section import Section
@@ -71,6 +72,21 @@ class WholeImageTask(Task):
 
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> Tensor:
         return main_logits(model(inputs))
+
+    def tempered(self, outputs: Any, temperature: float) -> Tensor:
+        return main_logits(outputs) / temperature
+
+    @abstractmethod
+    def losses_and_probabilities(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """[N] and [N, labels]."""
+
+    def miscalibration(self, outputs: Tensor, targets: Tensor, labels: Sequence[str]) -> float:
+        return float(self.losses_and_probabilities(outputs, targets)[0].sum())
+
+    def details(self, outputs: Tensor, targets: Tensor) -> list[dict[str, Any]]:
+        headings = ["loss", *(f"p_{label}" for label in self.labels)]
+        rows = np.column_stack(self.losses_and_probabilities(outputs, targets)).tolist()
+        return [dict(zip(headings, row, strict=True)) for row in rows]
 
     @abstractmethod
     def predictions(self, outputs: Tensor, top_k: int = 0) -> list[Prediction]: ...

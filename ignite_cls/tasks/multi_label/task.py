@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import expit
-from torch import Tensor, nn
+from torch import Tensor
 
 from ...config.components import construct, find
 from ...config.schema import LABEL_KEYS, Config
@@ -19,7 +19,8 @@ from ...data.pipeline import Pipeline
 from ...data.readers.tags import label_of_tags, tags_in
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
-from ...errors import listed
+from ...errors import UserError, listed
+from ...handlers.metrics.class_metric import scores_and_flags
 from ...handlers.metrics.exact_metric import to_numpy
 from ...support.findings import Findings
 from ..base import Criterion
@@ -29,7 +30,7 @@ from ..results import Analysis, Prediction, SampleResult, Thresholded
 from .ensemble import LabelEnsemble
 from .labels import TagIndex, TagTally
 from .loss import BCEWithLogitsLoss
-from .scores import SCORES, MultiLabelScores, ScoreOptions
+from .scores import SCORES, MultiLabelScores, ScoreOptions, cross_entropies
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class MultiLabel(WholeImageTask):
     def source_options(self) -> dict[str, Any]:
         return {"has_tags": True}
 
-    def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
+    def class_check(self) -> LabelCheck:
         return TagTally(self, self._index)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
@@ -116,6 +117,25 @@ class MultiLabel(WholeImageTask):
     def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:
         by_label = (scores or {}).get("thresholds_log_odds") or {}
         self.thresholds = np.array([by_label.get(label) or 0.0 for label in self.labels])
+
+    def prepare_thresholds(self, positive_class: str | None, target_fpr: float | None) -> dict[str, Any]:
+        if positive_class is not None:
+            raise UserError("--positive-class is for a model of two classes. Here each label has its own threshold.")
+        return {}
+
+    def label_thresholds(self) -> dict[str, float]:
+        return dict(zip(self.labels, self.thresholds.tolist(), strict=True))
+
+    def set_label_thresholds(self, thresholds: Mapping[str, float]) -> None:
+        self.use_thresholds({"thresholds_log_odds": thresholds})
+
+    def detections(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        logits, actual = scores_and_flags(outputs, targets)
+        return logits.astype(np.float64), actual
+
+    def losses_and_probabilities(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        logits, actual = self.detections(outputs, targets)
+        return cross_entropies(logits, actual), expit(logits)
 
     def predictions(self, outputs: Tensor, top_k: int = 0) -> list[Prediction]:
         logits = to_numpy(outputs).astype(np.float64)

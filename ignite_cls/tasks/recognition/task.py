@@ -290,6 +290,26 @@ class Recognition(Task):
             return [Prediction(text, confidence) for text, confidence in self._own_decoding(probabilities)]
         return (constraint or self.codec).decode(probabilities)
 
+    def tempered(self, outputs: Any, temperature: float) -> Any:
+        if isinstance(outputs, Mapping):
+            return {**outputs, "probabilities": self.tempered(outputs["probabilities"], temperature)}
+        return (outputs.clamp(min=torch.finfo(torch.float32).tiny).log() / temperature).softmax(dim=-1)
+
+    def details(self, outputs: Outputs, targets: Any) -> list[dict[str, Any]]:
+        rows = []
+        for index, reading in enumerate(self.predictions(outputs)):
+            own = [{key: each[index : index + 1] for key, each in batch.items()} for batch in (outputs, targets)]
+            terms = self.codec.loss_terms(self._evaluation_loss, *own)
+            has_loss = terms and all(count for _, count in terms)
+            rows.append(
+                {
+                    "loss": sum(total / count for total, count in terms) if has_loss else None,
+                    "min_confidence": reading.min_confidence,
+                    "character_confidences": " ".join(f"{confidence:.4f}" for _, confidence in reading.characters),
+                }
+            )
+        return rows
+
     def allow_only(self, characters: str, model: nn.Module) -> None:
         """From now on, read no other characters."""
         allowed = set(characters.lower() if self.codec.lower_case else characters)
@@ -338,6 +358,11 @@ class Recognition(Task):
     def export_target(self, name: str, model: nn.Module, pipeline: Pipeline) -> ExportTarget:
         if not self.codec.has_frames or self._own_decoding:
             raise UserError("RapidOCR decodes plain CTC, and this model's outputs are read in another way.")
+        if self.calibration.min_confidence is not None:
+            limit = f"{self.calibration.min_confidence:.4f}"
+            self.findings.warn(
+                "abstention", f"RapidOCR abstains by its own setting. Set its Global.text_score to {limit}."
+            )
         if self._allowed:
             self.findings.warn("constraint", "RapidOCR decodes by itself, without this model's pattern or lexicon.")
         if self.codec.reverse_readings:
