@@ -25,6 +25,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.pretrained
 	$(BIN)/python -m benchmarks.text
+	$(BIN)/python -m benchmarks.decisions
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.faults

@@ -16,15 +16,15 @@ from pathlib import Path
 from .harness import ROOT, command, data, row, run_chosen, scratch
 
 
-def _output_of(arguments: list[str], folder: Path = ROOT) -> str:
+def output_of(arguments: list[str], folder: Path = ROOT) -> str:
     return subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True, cwd=folder).stdout
 
 
 def unedited(name: str, source: Path, score: str, *options: object) -> Path:
     """Prints the score on the test split or, without one, the last model's on the validation split."""
     folder, started = scratch(), time.perf_counter()
-    said = _output_of(command("init", source, "--out", "job.yml", *options), folder)
-    _output_of(command("train", "job.yml"), folder)
+    said = output_of(command("init", source, "--out", "job.yml", *options), folder)
+    output_of(command("train", "job.yml"), folder)
     seconds, summary = time.perf_counter() - started, json.loads((folder / "output/job/summary.json").read_text())
     plan = [line.strip() for line in said.splitlines() if line.strip().startswith(("Start", "Expected"))]
     row(name, f"{score} {(summary.get('test') or summary['last'])[score]:.4f}", f"{seconds:.0f} s", *plan)
@@ -38,7 +38,7 @@ def pp_ocr() -> Path:
 
 
 def scored(name: str, model: Path, labels: Path, *options: object) -> None:
-    scores = json.loads(_output_of(command("eval", model, labels, "--json", *options)))
+    scores = json.loads(output_of(command("eval", model, labels, "--json", *options)))
     row(name, *(f"{score} {scores[score]:.4f}" for score in ("acc", "strict_acc", "cer")))
 
 
@@ -60,7 +60,7 @@ def _beside_timm(name: str, folder: Path) -> None:
     unedited(name, folder, "acc")
     started = time.perf_counter()
     script = [sys.executable, "-m", "benchmarks.timm_finetune", str(folder / "train"), str(folder / "val")]
-    row(f"{name}, timm", f"acc {float(_output_of(script)):.4f}", f"{time.perf_counter() - started:.0f} s")
+    row(f"{name}, timm", f"acc {float(output_of(script)):.4f}", f"{time.perf_counter() - started:.0f} s")
 
 
 def ants_and_bees() -> None:

@@ -15,7 +15,10 @@ from ..errors import Interrupted, UserError, one_line
 from ..support.console import console_log, printable
 from ..support.processes import tune_process
 
-COMMANDS = ("init", "check", "find-lr", "train", "eval", "predict", "export", "report", "compare", "profile", "pack")
+COMMANDS = (
+    *("init", "check", "audit", "find-lr", "train", "eval", "calibrate", "predict", "export"),
+    *("report", "compare", "profile", "pack"),
+)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -33,6 +33,8 @@ class Tile:
     truth: str
     answer: str
     detail: str
+    other_image: str = ""
+    """Shown beside the first."""
 
 
 @dataclass

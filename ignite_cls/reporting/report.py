@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import base64
-import io
-import os
 from collections.abc import Sequence
 
-import numpy as np
 from sklearn.calibration import calibration_curve
 
 from ..config.yaml_text import dump_yaml
-from ..data.images import UnreadableImage, as_pil, decode
-from ..data.order import evaluation_seeds
 from ..errors import listed
 from ..pages.charts import Line, bar_chart, line_chart
 from ..pages.intervals import Interval, wilson
 from ..pages.page import Chapter, Chart, Gallery, Table, Tile, render
-from ..support.randomness import seed_host
 from ..tasks.results import SampleResult
 from .curves import training_curves
 from .folds import CrossValidation, cross_validations
+from .pictures import picture_of, short_name
 from .runs import Run
 
 _TILES = 21
@@ -60,21 +54,8 @@ class _Scored:
 
     def tile(self, sample: SampleResult, truth: str, answer: str) -> Tile:
         assert self.run.data is not None
-        part, row = self.run.data.locate(sample.sample)
-        # So that rendered text comes out as it did in the evaluation.
-        seed_host(int(evaluation_seeds(np.array([sample.sample]))[0]))
-        file = io.BytesIO()
-        try:
-            picture = as_pil(decode(part.source.read(row)))
-            picture.thumbnail((280, 168))
-            picture.save(file, "JPEG", quality=88)
-        except UnreadableImage:
-            pass  # only our default decoder refuses it; the tile still names it
         confidence = "" if sample.confidence is None else f"{sample.confidence:.1%} · "
-        name = os.path.join(*sample.name.split(os.sep)[-2:])
-        return Tile(
-            f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}", truth, answer, confidence + name
-        )
+        return Tile(picture_of(self.run.data, sample.sample), truth, answer, confidence + short_name(sample.name))
 
 
 def report_of(runs: Sequence[Run]) -> str:

@@ -27,9 +27,13 @@ def blocks(page, *languages):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python", "yaml")], ids=lambda page: page.name)
-def test_code_and_configs_run(page, pictures, words, recogniser_run, monkeypatch):
+def test_code_and_configs_run(page, cli, pictures, words, classifier_run, recogniser_run, monkeypatch):
     shutil.copytree(pictures / "train", "photos")
     shutil.copytree(words, "words")
+    shutil.copytree(pictures / "val", "photos_to_score")
+    rows = [f'{image},"{image.parent.name},all"\n' for image in Path("photos").glob("*/*")]
+    Path("tags.csv").write_text("".join(rows))
+    Path("model_labelled.csv").write_text(cli("predict", classifier_run, "photos", "--csv").out)
     if page.name == "fine-tuning.md":
         train("openrec", overrides=["Global.epoch_num=1", "Train.dataset.num_samples=32", "Eval.dataset.num_samples=8"])
     else:

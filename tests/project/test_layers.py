@@ -94,7 +94,7 @@ TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|
 # Where a word has another meaning, or where the task is guessed.
 MAY_SAY = {
     TASK_WORDS: ("tasks", "models", "commands.init", "inspection.starter"),
-    "Encoder": ("tasks", "models", "config.loading"),  # the shape of an Architecture section
+    "Encoder": ("tasks", "models", "config.loading", "inspection.starter"),  # the shape of an Architecture section
     "text_resize|codec": ("tasks", "data", "models.recognition.pp_ocr"),  # which describes foreign weights
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 from ...config.components import construct, find
 from ...config.schema import operations_in
 from ...config.section import Section
+from ..leaving_out import without_left_out
 from ..samples import Part, Samples
 from ..transforms.catalogue import build_operation
 from . import databases, files, label_files, parquet, rendered, shards, sidecars, standard
@@ -38,11 +39,15 @@ _SOURCES: dict[str, Any] = {
     "SyntheticText": rendered.SyntheticText,
     "MixedDataSet": None,
 }
-_READ_ELSEWHERE = ("name", "transforms", "cache_dir", "cache_size", "samples_per_epoch")
+_READ_ELSEWHERE = ("name", "transforms", "cache_dir", "cache_size", "samples_per_epoch", "leave_out")
 
 
 def read_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:
     """``provided`` has the ``split``, the ``encoding``, and whatever the task offers its sources."""
+    return without_left_out(_all_samples(dataset, provided), dataset, provided.get("encoding"))
+
+
+def _all_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:
     if dataset.get("name") != "MixedDataSet":
         return Samples(_parts(dataset, provided, _READ_ELSEWHERE))
     sources: Section = construct(_mixed_sources, dataset, ignored=_READ_ELSEWHERE)

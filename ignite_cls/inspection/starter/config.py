@@ -40,7 +40,7 @@ class Starter:
 
 def starter_for(data: Path, run_name: str, dictionary_path: Path, hints: Hints, pretrained: str | None) -> Starter:
     """``pretrained`` is a model's name, a file, a folder, 'none', or None for the best that can be had."""
-    pretrained, own = _named_start(pretrained)
+    pretrained, own = named_start(pretrained)
     implied = own.task.kind if own else _task_of(pretrained)
     if implied and hints.kind and (implied == "recognition") != (hints.kind == "text"):
         raise UserError(f"{pretrained} is a model for {implied}, but --task says otherwise. Remove one of the two.")
@@ -102,7 +102,7 @@ def _splits_for(data: Path, hints: Hints, implied: LabelKind | None) -> FoundSpl
     return splits_at(data, replace(hints, kind=implied or hints.kind))
 
 
-def _named_start(name: str | None) -> tuple[str | None, TrainedModel | None]:
+def named_start(name: str | None) -> tuple[str | None, TrainedModel | None]:
     """As a config spells it, from any working directory. A model file of ours is also opened."""
     if name is None or name == "none":
         return name, None

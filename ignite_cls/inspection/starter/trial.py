@@ -21,6 +21,7 @@ from ...models.trunk import Features, Trunk, past_trunk
 from ...runtime.device import Runtime
 from ...support.findings import Findings
 from ...tasks.catalogue import task_for
+from ...tasks.ensemble import Member
 from ...tasks.planning import operation
 from .recipe import BATCH_SIZE, Job, clamp
 
@@ -37,7 +38,7 @@ class Trial:
         self._samples = samples
         self.task = task_for(load_config(sections), Findings())
         self._runtime = Runtime.start(self.task.config.settings)
-        pretrained = pretrained_source(self.task.config["Architecture"])
+        pretrained = pretrained_source(self.task.config["Architecture"], self.task.config["Global"])
         if pretrained:
             self.task.adopt(pretrained.checkpoint)
         self.task.learn_labels(samples)
@@ -52,6 +53,9 @@ class Trial:
     @classmethod
     def of(cls, job: Job, architecture: Mapping[str, Any]) -> Trial:
         return cls({"Global": job.task_settings, "Architecture": architecture}, job.train.samples)
+
+    def as_member(self, name: str) -> Member:
+        return Member(name, self.task, self.model, self.pipeline, self._runtime)
 
     def resize_with(self, name: str, options: Mapping[str, Any]) -> None:
         """In place of all between decoding and normalisation."""

@@ -1,0 +1,1 @@
+"""Find what is wrong with the data itself: wrong labels, copies and outliers."""

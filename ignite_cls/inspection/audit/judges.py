@@ -1,0 +1,135 @@
+"""A second opinion on each label."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...data.images import Picture, as_array
+from ...data.pipeline import Decoded
+from ...data.readers.tags import label_of_tags
+from ...tasks.base import Task
+from ...tasks.ensemble import Member
+from .probe import held_out_probabilities, isolation
+
+
+class Doubt(NamedTuple):
+    position: int
+    suggestion: str
+    score: float
+    """From 0 to 1."""
+
+
+class Judge(ABC):
+    """Sees all images in order, and then doubts their labels. Without a model, it goes by the pixels."""
+
+    def __init__(self, task: Task, member: Member | None) -> None:
+        self.task, self.member = task, member
+
+    def load(self, picture: Picture) -> Any:
+        """May be called from several threads."""
+        if self.member:
+            return self.member.pipeline.load(Decoded(picture))
+        small = np.atleast_3d(cv2.resize(as_array(picture), (12, 12), interpolation=cv2.INTER_AREA))
+        return torch.from_numpy(np.broadcast_to(small, (12, 12, 3)).ravel() / 255 - 0.5)
+
+    @abstractmethod
+    def see(self, loaded: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def doubts(self, labels: Sequence[str]) -> Iterator[Doubt]: ...
+
+    @abstractmethod
+    def strangeness(self) -> np.ndarray:
+        """Of each image. The higher, the less it is like the rest."""
+
+
+class FeatureJudge(Judge):
+    """For classes and tags: out-of-fold predictions from frozen features."""
+
+    def __init__(self, task: Task, member: Member | None) -> None:
+        super().__init__(task, member)
+        self._blocks: list[Tensor] = []
+
+    @torch.no_grad()
+    def see(self, loaded: Sequence[Any]) -> None:
+        if member := self.member:
+            runtime = member.runtime
+            loaded = member.in_batches(
+                loaded, lambda x: member.task.embed(member.model, runtime.in_memory_format(x)).cpu()
+            )
+        self._blocks.append(F.normalize(torch.stack(list(loaded)).float(), dim=1).half())
+
+    @property
+    def _features(self) -> Tensor:
+        self._blocks = [torch.cat(self._blocks)] if len(self._blocks) > 1 else self._blocks
+        return self._blocks[0]
+
+    def doubts(self, labels: Sequence[str]) -> Iterator[Doubt]:
+        names, encode, start = self.task.labels, self.task.label_encoder(), 0
+
+        def targets(rows: Tensor) -> Tensor:
+            encoded = encode([labels[row] for row in rows.tolist()])
+            return encoded if encoded.ndim == 2 else F.one_hot(encoded, len(names))
+
+        for probabilities in held_out_probabilities(self._features, targets, not self.task.tag_reader):
+            truth = targets(torch.arange(start, start + len(probabilities)))
+            if self.task.tag_reader:
+                scores = 2 * (probabilities - truth).abs().amax(dim=1) - 1
+                are_suggested = probabilities > 0.5
+            else:
+                scores = probabilities.amax(dim=1) - (probabilities * truth).sum(dim=1)
+                are_suggested = F.one_hot(probabilities.argmax(dim=1), len(names))
+            for row in torch.nonzero(scores > 0).flatten().tolist():
+                suggested = [names[index] for index in torch.nonzero(are_suggested[row]).flatten().tolist()]
+                text = (
+                    label_of_tags(suggested, self.task.config.settings.tag_separator)
+                    if self.task.tag_reader
+                    else suggested[0]
+                )
+                yield Doubt(start + row, text, float(scores[row]))
+            start += len(probabilities)
+
+    def strangeness(self) -> np.ndarray:
+        return isolation(self._features).numpy()
+
+
+class ReadingJudge(Judge):
+    """For text: a recogniser that confidently reads something else."""
+
+    def __init__(self, task: Task, member: Member | None) -> None:
+        super().__init__(task, member)
+        self._readings: list[tuple[str, float]] = []
+
+    @torch.no_grad()
+    def see(self, loaded: Sequence[Any]) -> None:
+        if member := self.member:
+            answers = member.in_batches(loaded, lambda inputs: member.task.predictions(member.infer(inputs)))
+            self._readings += [(answer.text, answer.confidence or 0.0) for answer in answers]
+
+    def doubts(self, labels: Sequence[str]) -> Iterator[Doubt]:
+        for position, (text, confidence) in enumerate(self._readings):
+            # A misreading is mostly unsure, or off by a character. A wrong label is neither.
+            score = confidence**2 * math.sqrt(
+                Levenshtein.normalized_distance(_letters(text), _letters(labels[position]))
+            )
+            if score > 0 and _letters(text):
+                yield Doubt(position, text, score)
+
+    def strangeness(self) -> np.ndarray:
+        return np.array([1 - confidence * bool(_letters(text)) for text, confidence in self._readings])
+
+
+def _letters(text: str) -> str:
+    """Data sets differ in how they write case, spaces and punctuation."""
+    return "".join(c for c in unicodedata.normalize("NFKC", text).casefold() if unicodedata.category(c)[0] in "LMN")

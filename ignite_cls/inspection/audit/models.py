@@ -1,0 +1,75 @@
+"""The model whose opinion an audit asks."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...config.section import to_plain
+from ...data.samples import Samples
+from ...errors import UserError, first_line, one_line
+from ...support.text_files import user_path
+from ...tasks.base import Task
+from ...tasks.ensemble import Member
+from ..starter import classifier, recogniser
+from ..starter.config import named_start
+from ..starter.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+_FEW_IMAGES = 5000
+
+
+def second_opinion(task: Task, samples: Samples, pretrained: str | None) -> Member | None:
+    """The one that is named, or the config's own start, or the best that can be had."""
+    config, faults = task.config, []
+    if pretrained not in (None, "none"):
+        return _named(str(pretrained), task, samples)
+    if pretrained is None and (config["Architecture"].get("pretrained") or config.settings.pretrained_model):
+        return Trial(to_plain(config), samples).as_member("the config's pretrained model")
+    for name in _others(task) if pretrained is None else ():
+        try:
+            return _named(name, task, samples)
+        except UserError as error:
+            faults.append(f" {one_line(first_line(error))}")
+    effect = "labels are judged by bare pixels, which finds few" if task.is_stratified else "no label is judged"
+    logger.warning("NO PRETRAINED MODEL IS AT HAND, so %s. Name one with --pretrained.%s", effect, "".join(faults))
+    return None
+
+
+def _others(task: Task) -> Iterator[str]:
+    if task.is_stratified:
+        yield from classifier.PHOTO_MODELS
+        return
+    # The run's own model knows the script, though it may have learnt some wrong labels by heart.
+    if (best := user_path(task.config.settings.output_dir) / "best.pth").is_file():
+        yield str(best)
+    yield from recogniser.TEXT_MODELS
+
+
+def _named(name: str, task: Task, samples: Samples) -> Member:
+    start, own = named_start(name)
+    if own and own.task.is_stratified != task.is_stratified:
+        raise UserError(f"--pretrained: {name} is a model for {own.task.kind}, and the config is for {task.kind}.")
+    if own:
+        return own.as_member(name)
+    kept = ("task", "device", "encoding", "tag_separator", "right_to_left", "class_list_path")
+    sections: dict[str, Any] = {"Global": {key: getattr(task.config.settings, key) for key in kept}}
+    if not task.is_stratified:
+        return Trial(sections | {"Architecture": {"pretrained": start}}, samples).as_member(name)
+    sections |= {"Architecture": {"name": start, "pretrained": True}, "Train": {"dataset": {"transforms": ["Resize"]}}}
+    trial, side = Trial(sections, samples), _input_side(samples)
+    if side < trial.pipeline.input_shape[1] and trial.takes(side, side):
+        trial.resize_with("Resize", {"size": [side, side]})
+    return trial.as_member(name)
+
+
+def _input_side(samples: Samples) -> int:
+    """Smaller for many images, and for thumbnails. Each is a whole number of DINOv2's patches."""
+    sizes = samples.sizes(64)
+    are_photos = len(sizes) and np.median(sizes.min(axis=1)) > 64
+    few, many = (168, 126) if are_photos else (112, 70)
+    return few if len(samples) <= _FEW_IMAGES else many
