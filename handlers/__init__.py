@@ -2,7 +2,9 @@
 
 from .checkpoint import ModelCheckpoint
 from .core.errors import DataError, TrainingError
-from .core.events import STAGES, StepEvents, before_forward, before_update, on_evaluation, on_step_end
+from .core.evaluators import on_evaluation
+from .core.events import STAGES, StepEvents, before_forward, before_update, on_step_end
+from .core.handler import attach_all
 from .core.loss_terms import ForwardPass, add_loss_term, with_loss_terms
 from .core.moved_modules import alias_moved_modules
 from .core.run_state import log_value, publish_average, veto_update
@@ -21,6 +23,7 @@ from .metrics_file import MetricsFile
 from .mixup import Mixup
 from .non_finite_guard import NonFiniteGuard
 from .progress import Progress
+from .resumable_loader import ResumableLoader
 from .run_summary import RunSummary
 from .signals import StopOnSignal
 from .skipped_samples import SkippedSamples
@@ -51,6 +54,7 @@ __all__ = [
     "Precision",
     "Progress",
     "Recall",
+    "ResumableLoader",
     "RunSummary",
     "SkippedSamples",
     "StepEvents",
@@ -62,6 +66,7 @@ __all__ = [
     "TrainingError",
     "TrainingMetric",
     "add_loss_term",
+    "attach_all",
     "before_forward",
     "before_update",
     "log_value",

@@ -7,18 +7,18 @@ from typing import Any
 
 from ignite.engine import Engine
 
-from .core.best_score import Mode, direction, score_of
-from .core.events import on_evaluation
+from .core.best_score import Mode, WatchedScore, direction, score_of
+from .core.handler import Handler
 from .core.limits import require_range
 from .core.run_state import EvaluationResult
 from .core.stopping import agree_on_stops, request_stop
 
 
-class EarlyStopping:
+class EarlyStopping(Handler):
     """Ends the run after ``patience`` evaluations in a row that did not beat the best by more than ``min_delta``.
 
-    It watches the live model's evaluations or, without an ``Evaluation`` handler, the engine's own metrics after each
-    epoch. Unlike Ignite's, it keeps its count over a resume and does not take NaN for progress.
+    Attach it to the trainer. It watches the ``Evaluation`` handler, a separate evaluator, or the engine's own metrics.
+    Unlike Ignite's, it keeps its count over a resume and does not take NaN for progress.
 
     Example:
         >>> trainer = Engine(lambda engine, batch: engine.state.metrics.update(acc=0.5))
@@ -40,8 +40,9 @@ class EarlyStopping:
         self._stale_evaluations = 0
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         agree_on_stops(engine)
-        on_evaluation(engine, self._count)
+        WatchedScore("EarlyStopping", self.metric, self._count).attach(engine)
 
     def _count(self, engine: Engine, result: EvaluationResult) -> None:
         if result.model != "model":

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -12,6 +14,7 @@ from torch import nn
 
 from .core.collective import bare_module, broadcast_buffers
 from .core.events import EvaluationEvents, Trigger, TriggerSpec, at_epoch_end, on_step_end
+from .core.handler import Handler
 from .core.plain_values import plain
 from .core.run_state import EvaluationResult, run_state
 
@@ -28,13 +31,15 @@ def evaluation_mode(module: nn.Module) -> Iterator[None]:
             layer.training = was_training
 
 
-class Evaluation:
+class Evaluation(Handler):
     """Evaluates the model and its averages by step, by epoch and at the end, but never twice at one step.
 
     All ranks must run it. A run that a signal stops is not evaluated: its time is needed for saving.
 
     Args:
-        evaluate: Takes a module in evaluation mode and returns its scores, or ``{set name: scores}``.
+        evaluate: Takes a module in evaluation mode and returns its scores, or ``{set name: scores}``. Or an
+            Ignite evaluator of the model, for which an average's weights are put into the model while it runs.
+        loader: The evaluator's data.
         every_steps: ``every`` or ``[start, every]``.
         every_epochs: The same, in epochs.
         at_start: Also score the model before its first step.
@@ -56,16 +61,27 @@ class Evaluation:
     def __init__(
         self,
         model: nn.Module,
-        evaluate: Callable[[nn.Module], Mapping[str, Any]],
+        evaluate: Callable[[nn.Module], Mapping[str, Any]] | Engine,
         every_steps: TriggerSpec = None,
         every_epochs: TriggerSpec = 1,
         at_start: bool = False,
+        *,
+        loader: Iterable[Any] | None = None,
     ) -> None:
-        self._model, self._evaluate, self._at_start = bare_module(model), evaluate, at_start
+        is_evaluator = isinstance(evaluate, Engine)
+        if (
+            not isinstance(model, nn.Module)
+            or is_evaluator != (loader is not None)
+            or not (is_evaluator or callable(evaluate))
+        ):
+            raise ValueError("call Evaluation(model, function), or Evaluation(model, evaluator, loader=loader)")
+        self._model, self._at_start = bare_module(model), at_start
+        self._evaluate = partial(self._run_evaluator, evaluate, loader) if isinstance(evaluate, Engine) else evaluate
         self._by_step, self._by_epoch = Trigger.parse(every_steps), Trigger.parse(every_epochs)
         self._evaluated_step = -1
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         run_state(engine).has_evaluation = True
         engine.register_events(*EvaluationEvents)
         # Not on STARTED, where the loggers that come after this handler have yet to open their files.
@@ -102,6 +118,17 @@ class Evaluation:
             run.evaluation = EvaluationResult(name, scores if has_sets else {"eval": scores}, seconds)
             engine.fire_event(EvaluationEvents.SCORED)
             engine.fire_event(EvaluationEvents.SELECTED)
+
+    def _run_evaluator(self, evaluator: Engine, loader: Iterable[Any] | None, module: nn.Module) -> dict[str, Any]:
+        own = None if module is self._model else copy.deepcopy(self._model.state_dict())
+        try:
+            if own is not None:
+                self._model.load_state_dict(module.state_dict())
+            with evaluation_mode(self._model):
+                return dict(evaluator.run(loader).metrics)
+        finally:
+            if own is not None:
+                self._model.load_state_dict(own)
 
     def state_dict(self) -> dict[str, int]:
         return {"evaluated_step": self._evaluated_step}

@@ -10,11 +10,12 @@ from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from .core.collective import bare_module
+from .core.handler import Handler
 from .core.limits import require_range
 from .core.model_parts import belongs, patterns_for
 
 
-class Freeze:
+class Freeze(Handler):
     """Freezes parts of a model, batch-norm statistics included, for a while or for good.
 
     A part is a module or parameter name, such as ``encoder``, or a pattern such as ``layer[12]``. ``head`` is the part
@@ -71,6 +72,7 @@ class Freeze:
         self._is_frozen = False
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         engine.add_event_handler(Events.STARTED, lambda engine: self._set(engine, ahead=1))
         engine.add_event_handler(Events.ITERATION_STARTED, lambda engine: self._set(engine, ahead=0))
 

@@ -7,13 +7,14 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from .core.events import before_update
+from .core.handler import Handler
 
 
 def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-class GradientClip:
+class GradientClip(Handler):
     """Before each update, scales the gradients down so that their joint L2 norm is at most ``max_norm``.
 
     In a step of your own with a ``GradScaler``, call ``scaler.unscale_(optimizer)`` before ``scaler.step``.
@@ -40,6 +41,7 @@ class GradientClip:
         self._optimizer, self.max_norm = optimizer, max_norm
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         before_update(engine, self._optimizer, self._clip)
 
     def _clip(self, engine: Engine) -> None:

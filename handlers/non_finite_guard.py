@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from .core.errors import TrainingError
-from .core.events import before_update
-from .core.run_state import run_state, step_losses, veto_update
+from .core.events import before_update, has_stepped
+from .core.handler import Handler
+from .core.run_state import on_host, run_state, step_losses, veto_update
 from .gradient_clip import parameters_of
 
 logger = logging.getLogger(__name__)
 
 
-class NonFiniteGuard:
+class NonFiniteGuard(Handler):
     """Skips an update whose gradient or loss is not finite, and raises after ``patience`` of them in a row.
 
     Given the model, it also takes back what that forward pass did to the batch-norm statistics. All ranks must run
@@ -53,10 +54,11 @@ class NonFiniteGuard:
         self._sound_statistics: Tensor | None = None
         self._skipped: Tensor = torch.tensor(0)
         self._in_a_row: Tensor = torch.tensor(0)
-        self._updates = 0
+        self._updates, self._is_accumulating = 0, False
         self._earlier_losses: Tensor | float = 0.0
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         engine.add_event_handler(Events.ITERATION_STARTED, self._remember_statistics)
         before_update(engine, self._optimizer, self._inspect)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
@@ -64,7 +66,7 @@ class NonFiniteGuard:
         run_state(engine).gauges.append(lambda: {"skipped_updates": int(self._skipped)} if self._skipped else {})
 
     def _remember_statistics(self, engine: Engine) -> None:
-        if self._statistics and not run_state(engine).mid_accumulation:
+        if self._statistics and not self._is_accumulating:
             self._sound_statistics = torch.cat(self._statistics)
 
     @torch.no_grad()
@@ -79,16 +81,18 @@ class NonFiniteGuard:
         veto_update(engine, is_bad)
         self._skipped, self._in_a_row = self._skipped + is_bad, (self._in_a_row + 1) * is_bad
         self._updates += 1
-        if self._sound_statistics is not None and (is_bad.is_cuda or is_bad):
+        if self._sound_statistics is not None and (not on_host(is_bad) or is_bad):
             kept = torch.where(is_bad, self._sound_statistics, torch.cat(self._statistics))
             torch._foreach_copy_(self._statistics, kept.split([len(buffer) for buffer in self._statistics]))
 
     def _after_step(self, engine: Engine) -> None:
+        self._is_accumulating = not has_stepped(engine, self._optimizer)
         if run_state(engine).mid_accumulation:
             self._earlier_losses = self._earlier_losses + step_losses(engine)["loss"]
+        if self._is_accumulating:
             return
         self._earlier_losses = 0.0
-        if (self._in_a_row.is_cuda and self._updates % self.patience) or not self._in_a_row:
+        if (not on_host(self._in_a_row) and self._updates % self.patience) or not self._in_a_row:
             return
         if self._in_a_row >= self.patience:
             self._fail(engine)

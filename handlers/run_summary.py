@@ -11,7 +11,9 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from .core.collective import rank
-from .core.events import EvaluationEvents, on_evaluation
+from .core.evaluators import on_evaluation
+from .core.events import EvaluationEvents
+from .core.handler import Handler
 from .core.plain_values import plain
 from .core.run_state import EvaluationResult, run_state
 from .storage.atomic_file import write_text
@@ -20,7 +22,7 @@ from .storage.checkpoint_file import best_file_name
 SUMMARY_VERSION = 1
 
 
-class RunSummary:
+class RunSummary(Handler):
     """Keeps ``summary.json`` current: the step, the first, last and best scores, and where the time went.
 
     Example:
@@ -43,6 +45,7 @@ class RunSummary:
         self._lap_started = 0.0
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         if rank() != 0:
             return
         engine.add_event_handler(Events.STARTED, self._start)

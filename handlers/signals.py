@@ -10,12 +10,12 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
+from .core.handler import Handler
+from .core.processes import STOP_SIGNALS
 from .core.stopping import agree_on_stops, request_stop
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
-
-class StopOnSignal:
+class StopOnSignal(Handler):
     """On SIGTERM, SIGINT or SIGUSR1 at any rank, stops all ranks at the next update, so that a checkpoint can follow.
 
     A second Ctrl-C exits at once. ``received`` is the signal's number. Python delivers signals to the main thread
@@ -36,6 +36,7 @@ class StopOnSignal:
         self._previous: dict[int, Any] = {}
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         agree_on_stops(engine)
         engine.add_event_handler(Events.STARTED, self._listen)
 

@@ -12,13 +12,14 @@ from ignite.engine import Engine, Events
 
 from .core.collective import gather, on_any_rank, rank
 from .core.errors import DataError
+from .core.handler import Handler
 from .core.limits import require_range
 from .storage.atomic_file import write_text
 
 logger = logging.getLogger(__name__)
 
 
-class SkippedSamples:
+class SkippedSamples(Handler):
     """Names each sample that the loader passed over, lists them in ``skipped.jsonl``, and raises past ``budget``.
 
     A batch reports them as ``batch["skipped"]``, a mapping from sample to reason. All ranks must run it.
@@ -43,6 +44,7 @@ class SkippedSamples:
         self._reasons: dict[str, str] = {}
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         engine.add_event_handler(Events.ITERATION_STARTED, self._note)
 
     def _note(self, engine: Engine) -> None:

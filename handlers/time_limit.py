@@ -7,10 +7,11 @@ import time
 from ignite.engine import Engine, Events
 
 from .core.events import on_step_end
+from .core.handler import Handler
 from .core.stopping import agree_on_stops, request_stop
 
 
-class TimeLimit:
+class TimeLimit(Handler):
     """Stops the run, on all ranks together, once this launch has trained for ``seconds``.
 
     The run is evaluated and saved but stays unfinished, so the next launch continues it with a fresh allowance.
@@ -32,6 +33,7 @@ class TimeLimit:
         self._deadline = float("inf")
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         agree_on_stops(engine)
         engine.add_event_handler(Events.STARTED, self._start_clock)
         on_step_end(engine, self._check)

@@ -7,10 +7,11 @@ from typing import Any
 
 from ignite.engine import Engine
 
+from .core.handler import Handler
 from .core.run_state import run_state
 
 
-class TrainingMetric:
+class TrainingMetric(Handler):
     """Adds ``score_batch(engine.state.output)`` to what the loggers write.
 
     Only a batch that is logged gets scored, so the other steps do not wait for the device.
@@ -31,6 +32,8 @@ class TrainingMetric:
         self._scored: tuple[int, Mapping[str, float]] = (-1, {})
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
+
         def gauge() -> Mapping[str, float]:
             if self._scored[0] != engine.state.iteration:
                 self._scored = (engine.state.iteration, self._score_batch(engine.state.output))

@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from .handlers.core.collective import rank
 from .handlers.core.events import StepEvents, total_steps
 from .handlers.core.loss_terms import ForwardPass, with_loss_terms
+from .handlers.core.randomness import seed_step
 from .handlers.core.run_state import run_state
 from .handlers.core.stopping import agree_on_stops
-from .support.randomness import derive_seed, seed_all
 
 
 def create_trainer(
@@ -69,11 +68,11 @@ def create_trainer(
         return output
 
     def reseed(engine: Engine) -> None:
-        seed_all(derive_seed(seed, "step", engine.state.iteration, rank()), device)
+        seed_step(seed, engine.state.iteration, device)
 
     trainer = _quiet(Engine(step))
     trainer.register_events(*StepEvents)
-    run_state(trainer).fires_step_events = True
+    run_state(trainer).fires_step_events = run_state(trainer).has_resumable_data = True
     trainer.add_event_handler(Events.ITERATION_STARTED, reseed)
     agree_on_stops(trainer)
     return trainer

@@ -9,7 +9,7 @@ from typing import Any
 from ignite.engine import Engine, EventEnum, Events
 from torch.optim import Optimizer
 
-from .run_state import EvaluationResult, run_state
+from .run_state import Updates, run_state
 
 STAGES = ("prepare", "schedule", "guard", "clip", "average", "evaluate", "select", "stop", "log", "checkpoint")
 """Attach handlers in the order of their ``stage``; one without that attribute belongs to ``log``."""
@@ -92,37 +92,40 @@ def before_update(engine: Engine, optimizer: Optimizer, callback: Callback) -> N
         engine.add_event_handler(StepEvents.BACKWARD_COMPLETED, callback)
         return
 
+    updates = updates_of(engine, optimizer)
+
     def hook(*_: Any) -> None:
+        for_all, run.skip_update = run.skip_update, False
         callback(engine)
-        if run.skip_update:
+        updates.veto, run.skip_update = updates.veto | run.skip_update | for_all, for_all
+        if updates.veto:
             optimizer.zero_grad(set_to_none=True)  # optimizers pass over parameters without a gradient
+
+    optimizer.register_step_pre_hook(hook)
+
+
+def updates_of(engine: Engine, optimizer: Optimizer) -> Updates:
+    """Follows the optimizer from now on."""
+    run = run_state(engine)
+    if optimizer in run.updates:
+        return run.updates[optimizer]
+    updates = run.updates[optimizer] = Updates()
+
+    def note_step(*_: Any) -> None:
+        updates.iteration, updates.veto = engine.state.iteration, False
 
     def forget_veto(engine: Engine) -> None:
         run.skip_update = False
 
-    optimizer.register_step_pre_hook(hook)
-    engine.add_event_handler(Events.ITERATION_STARTED, forget_veto)
+    if not run.fires_step_events:
+        optimizer.register_step_pre_hook(note_step)
+        engine.add_event_handler(Events.ITERATION_STARTED, forget_veto)
+    return updates
 
 
-def on_evaluation(
-    engine: Engine,
-    callback: Callable[[Engine, EvaluationResult], None],
-    event: EvaluationEvents = EvaluationEvents.SCORED,
-) -> None:
-    """Call back with each result of the ``Evaluation`` handler.
-
-    Without that handler, ``engine.state.metrics`` at the end of an epoch counts as the result.
-    """
-
-    def from_own_metrics(engine: Engine) -> None:
-        if not run_state(engine).has_evaluation and engine.state.metrics:
-            callback(engine, EvaluationResult("model", {"eval": dict(engine.state.metrics)}))
-
-    def relay(engine: Engine) -> None:
-        result = run_state(engine).evaluation
-        assert result is not None
-        callback(engine, result)
-
-    engine.register_events(*EvaluationEvents)
-    engine.add_event_handler(event, relay)
-    engine.add_event_handler(Events.EPOCH_COMPLETED, from_own_metrics)
+def has_stepped(engine: Engine, optimizer: Optimizer | None) -> bool:
+    """Whether this iteration ended in an update, vetoed or not. An optimizer that no one follows is taken to."""
+    run = run_state(engine)
+    if run.fires_step_events or optimizer not in run.updates:
+        return not run.mid_accumulation
+    return run.updates[optimizer].iteration == engine.state.iteration

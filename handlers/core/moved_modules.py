@@ -19,3 +19,5 @@ def alias_moved_modules(package: str) -> None:
             module = importlib.import_module(f"{package}.{folder}.{name}")
             sys.modules[f"{package}.{name}"] = module
             setattr(sys.modules[package], name, module)
+    # It lived with the other events then.
+    vars(sys.modules[f"{package}.events"])["on_evaluation"] = sys.modules[package].on_evaluation

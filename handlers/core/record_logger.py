@@ -11,13 +11,15 @@ from ignite.engine import Engine, Events
 from torch import Tensor
 
 from .collective import rank
-from .events import EvaluationEvents, at_epoch_end, on_evaluation, on_step_end
+from .evaluators import on_evaluation, running_metrics
+from .events import EvaluationEvents, at_epoch_end, on_step_end
+from .handler import Handler
 from .limits import MOST_ITEMS, require_range
 from .plain_values import plain
 from .run_state import EvaluationResult, logged_values, step_losses
 
 
-class RecordLogger:
+class RecordLogger(Handler):
     """Calls ``write`` on rank 0: every ``every`` steps and after each epoch with the training values, and after each
     evaluation with its scores. Losses are medians of the latest ``window`` steps, and stay on the device until then.
 
@@ -37,6 +39,7 @@ class RecordLogger:
         self._recent: defaultdict[str, deque[Tensor | float]] = defaultdict(lambda: deque(maxlen=window))
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._note_losses)
         if rank() == 0:
             engine.add_event_handler(Events.STARTED, self.open)
@@ -63,14 +66,13 @@ class RecordLogger:
             return
         self._logged_step = step
         values: dict[str, Any] = {name: _median(losses) for name, losses in self._floats().items()}
-        self.write(engine, "train", plain(values | logged_values(engine)))
+        self.write(engine, "train", plain(_numbers(running_metrics(engine)) | values | logged_values(engine)))
 
     def _log_evaluation(self, engine: Engine, result: EvaluationResult) -> None:
         self._log_training(engine)  # a step's training values come before its scores
         split = "eval" if result.model == "model" else result.model
         for name, scores in result.sets.items():
-            numbers = {key: value for key, value in plain(scores).items() if not isinstance(value, dict | list)}
-            self.write(engine, split if len(result.sets) == 1 else f"{split}/{name}", numbers)
+            self.write(engine, split if len(result.sets) == 1 else f"{split}/{name}", _numbers(scores))
 
     def _floats(self) -> dict[str, list[float]]:
         return {name: [float(loss) for loss in losses] for name, losses in self._recent.items()}
@@ -83,6 +85,10 @@ class RecordLogger:
         self._recent.clear()
         for name, losses in state["recent"].items():
             self._recent[name].extend(losses)
+
+
+def _numbers(scores: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in plain(scores).items() if not isinstance(value, dict | list)}
 
 
 def _median(losses: list[float]) -> float | None:

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from ignite.engine import Engine
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
-from .collective import mean_of_ranks
+from .collective import mean_of_ranks, rank
 
 Scores = dict[str, Any]
 
@@ -44,8 +45,21 @@ class Stop:
 
 
 @dataclass
+class Updates:
+    iteration: int = -1
+    """In which the optimizer last stepped."""
+    veto: bool | Tensor = False
+    """Of that step."""
+
+
+@dataclass
 class RunState:
     fires_step_events: bool = False
+    has_resumable_data: bool = False
+    handlers: list[object] = field(default_factory=list)
+    """Those of ours that are attached, in that order."""
+    updates: dict[Optimizer, Updates] = field(default_factory=dict)
+    """On an engine without step events, of each optimizer that a handler follows."""
     mid_accumulation: bool = False
     """True after a step whose gradients wait for more batches. Saves and stops wait with them."""
     skip_update: bool | Tensor = False
@@ -55,6 +69,8 @@ class RunState:
     """True once the last step is done, after which there is nothing left to stop."""
     has_evaluation: bool = False
     evaluation: EvaluationResult | None = None
+    publish_scores: Callable[[], None] | None = None
+    """Tells the listeners of any scores that the user's own code has made at this step. It may be called again."""
     averages: dict[str, nn.Module] = field(default_factory=dict)
     """Models to evaluate and save beside the live one."""
     average_names: set[str] = field(default_factory=set)
@@ -71,6 +87,13 @@ class RunState:
     loss_terms: dict[str, Callable[[Any], Tensor]] = field(default_factory=dict)
     collects_loss_terms: bool = False
     losses: tuple[object, int, dict[str, Tensor]] = (None, -1, {})
+    warned_of: set[str] = field(default_factory=set)
+
+    def first_warning(self, subject: str) -> bool:
+        """True once, and only on rank 0."""
+        is_first = subject not in self.warned_of
+        self.warned_of.add(subject)
+        return is_first and rank() == 0
 
 
 def run_state(engine: Engine) -> RunState:
@@ -80,8 +103,16 @@ def run_state(engine: Engine) -> RunState:
     return attributes["run"]
 
 
+def on_host(value: object) -> bool:
+    """Whether reading it waits for no device."""
+    return not isinstance(value, Tensor) or value.device.type == "cpu"
+
+
 def veto_update(engine: Engine, condition: bool | Tensor = True) -> None:
-    """Skip the coming optimizer update. A boolean tensor stays on the device where the optimizer allows."""
+    """Skip the coming optimizer update. A boolean tensor stays on the device where the optimizer allows.
+
+    Within a callback of ``before_update``, it holds for that optimizer alone.
+    """
     run = run_state(engine)
     run.skip_update = condition | run.skip_update
 
@@ -103,7 +134,10 @@ def log_value(engine: Engine, name: str, value: float | Tensor | Callable[[], fl
 def logged_values(engine: Engine) -> dict[str, Any]:
     """What handlers want logged with the loss, as it is now."""
     run = run_state(engine)
-    values = {name: value for gauge in run.gauges for name, value in gauge().items()}
+    values: dict[str, Any] = {}
+    for name, value in (entry for gauge in run.gauges for entry in gauge().items()):
+        names = (name, *(f"{name}{number}" for number in range(2, len(values) + 2)))  # as with two optimizers
+        values[next(free for free in names if free not in values)] = value
     published = {name: value() if callable(value) else value for name, value in run.values.items()}
     return values | {name: value for name, value in published.items() if value is not None}
 

@@ -48,6 +48,8 @@ def _turn_terminate_into_request(engine: Engine) -> None:
 
 def _settle(engine: Engine) -> None:
     run = run_state(engine)
+    if run.publish_scores:
+        run.publish_scores()
     if engine.state.iteration == total_steps(engine):
         run.is_complete, run.stop = True, None
     elif not run.mid_accumulation and on_any_rank(run.stop is not None):

@@ -33,6 +33,9 @@ class ExactMetric(Metric):
         device: Where a result that is a tensor is put. The sums are made on the host, where they are exact.
     """
 
+    examples = ""
+    """A few of the samples, for the log."""
+
     def __init__(self, output_transform: Transform = unchanged, device: Device = "cpu") -> None:
         super().__init__(output_transform=output_transform, skip_unrolling=True)
         self.result_device = torch.device(device)

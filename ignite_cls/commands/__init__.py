@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return 141  # as after SIGPIPE, which Windows lacks
     except MemoryError:
         print("Error: out of memory. Lower the batch size, the input size or samples_per_epoch.", file=sys.stderr)
         return 1

@@ -39,11 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str, Any]) -> None:
     config = config_of(arguments)
     from ..experiment.build import build_experiment
+    from ..handlers.core.handler import stage_of
     from ..handlers.core.plain_values import plain
     from ..inspection.image_checks import check_images
     from ..inspection.one_batch import overfit_one_batch, save_batch_picture
     from ..training.frozen_features import frozen_features
-    from ..training.handler_classes import stage_of
     from ..training.trainer import build_trainer
 
     experiment = build_experiment(config, findings=findings)

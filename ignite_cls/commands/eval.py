@@ -31,7 +31,9 @@ _NAMES_DATA = re.compile(r"Eval\.(dataset(?!\.transforms)|sets|split|fold)")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config(parser, "MODEL|CONFIG", "a .pth or .onnx file, a run's folder, or a config that names weights")
-    parser.add_argument("data", nargs="*", metavar="DATA", help="folders, label files, LMDBs, zips, tars or parquet")
+    parser.add_argument(
+        "data", nargs="*", default=[], metavar="DATA", help="folders, label files, LMDBs, zips, tars or parquet"
+    )
     parser.add_argument("--each", action="store_true", help="score each LMDB below DATA as a set of its own")
     parser.add_argument(
         "--split",

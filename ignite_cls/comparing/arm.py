@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from ..experiment.build import Experiment
 from ..handlers import Progress, RunSummary
 from ..handlers.core.events import StepEvents
+from ..handlers.core.handler import stage_of
 from ..handlers.core.stopping import request_stop
 from ..optim.factory import build_optimizer
-from ..training.handler_classes import stage_of
 from ..training.trainer import build_trainer
 
 Tensors = dict[str, Tensor]

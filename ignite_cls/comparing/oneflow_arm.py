@@ -18,10 +18,11 @@ from ..config.shorthand import handler_sections
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers.core.errors import TrainingError
+from ..handlers.core.handler import stage_of
 from ..handlers.core.plain_values import plain
 from ..handlers.metrics_file import MetricsFile
 from ..handlers.tensorboard_log import TensorBoard
-from ..training.handler_classes import ResumeRules, handler_class, stage_of
+from ..training.handler_classes import ResumeRules, handler_class
 from .arm import Arm, Tensors
 
 _WORKER = Path(__file__).with_name("oneflow_worker.py")

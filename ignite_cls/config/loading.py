@@ -10,8 +10,8 @@ from typing import Any
 from ..errors import UserError
 from ..support.text_files import missing_path, read_lines, user_path
 from .schema import Config, resolve
-from .section import Section
-from .yaml_text import parse_yaml
+from .section import Section, to_plain
+from .yaml_text import dump_yaml, parse_yaml
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_FILES = 64
 
 ConfigSource = str | Path | Mapping[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
 
 # Setting a key of one group drops the inherited keys of the others, as a new name drops a component's options.
 _ALTERNATIVES = {
@@ -28,8 +29,8 @@ _ALTERNATIVES = {
 }
 
 
-def load_config(source: ConfigSource, *override_layers: Sequence[str]) -> Config:
-    """The checked config, with its defaults filled in. Each layer is a list of ``KEY=VALUE`` strings."""
+def load_config(source: ConfigSource, *override_layers: Overrides) -> Config:
+    """The checked config, with its defaults filled in. Each layer is ``KEY=VALUE`` strings, or a dict."""
     if isinstance(source, Mapping):
         config = _with_bases(source.copy() if isinstance(source, Section) else Section.of(source), Path(), (), [])
     else:
@@ -114,10 +115,16 @@ def _chooses(section: Section, key: str) -> bool:
     return key in ("name", "Encoder", "split", "folds") and bool(section.get(key))
 
 
-def parse_overrides(overrides: Sequence[str]) -> Section:
+def as_strings(overrides: Overrides) -> list[str]:
+    if not isinstance(overrides, Mapping):
+        return list(overrides)
+    return [f"{key}={dump_yaml(value, inline=True)}" for key, value in to_plain(Section.of(overrides)).items()]
+
+
+def parse_overrides(overrides: Overrides) -> Section:
     """All the ``KEY=VALUE`` pairs as one layer, so that a new ``name`` never drops an option given beside it."""
     layer = Section(origin="-o")
-    for override in overrides:
+    for override in as_strings(overrides):
         dotted, equals, text = override.partition("=")
         *parents, key = dotted.strip().split(".")
         if not equals or not all((*parents, key)):

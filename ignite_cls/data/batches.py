@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from ..errors import UserError, one_line
-from ..support.randomness import seed_host
+from ..handlers.core.randomness import seed_host
+from ..handlers.loading.order import Request
 from .caches import DiskCache, InMemory
 from .images import Stored, UnreadableImage
-from .order import Request
 from .pipeline import Decoded, Pipeline, Pixels, group_by_shape, inference_batches
 from .samples import Samples
 from .sources.base import Source

@@ -12,10 +12,10 @@ from torch import Tensor
 
 from ..errors import UserError
 from ..handlers.core.collective import rank, world_size
-from ..support.randomness import derive_seed, seed_host
+from ..handlers.core.randomness import derive_seed, seed_host
+from ..handlers.loading.order import Request, TrainingOrder
 from .batches import Batch, BatchMaker
 from .loader import load_batches
-from .order import Request, TrainingOrder
 from .pipeline import Pixels
 from .transforms.batched import Draws
 

@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 
 from ..errors import listed
-from ..support.randomness import generator
+from ..handlers.core.randomness import generator
 from .readers.tags import TagReader
 from .samples import Samples
 

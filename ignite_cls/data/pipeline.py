@@ -14,7 +14,7 @@ from torch import Tensor
 from ..config.components import construct
 from ..config.schema import operations_of
 from ..config.section import Section, to_plain
-from ..support.randomness import seed_all
+from ..handlers.core.randomness import seed_all
 from .images import Picture, Stored, as_array, stored_size
 from .transforms.batched import AlternatingFlip, BatchOperation, Draws
 from .transforms.catalogue import DECODERS, OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .order import Quota, WeightedQuota, apportion, apportion_to_all, subdivide
+from ..handlers.loading.order import Quota
+from .order import WeightedQuota, apportion, apportion_to_all, subdivide
 from .samples import ids_by_value
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..handlers.core.limits import MOST_ITEMS, require_range
+from ..handlers.loading.order import Bucket, Quota
 from .images import UnreadableImage
-from .order import Bucket, Quota, subdivide
+from .order import subdivide
 from .pipeline import Pipeline
 from .reweighing import OrderRules
 from .samples import Samples

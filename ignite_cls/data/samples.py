@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.randomness import generator
+from ..handlers.core.randomness import generator
 from .images import UnreadableImage
 from .sources.base import Source
 

@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from ..config.loading import Overrides, as_strings
 from ..data.filesystem import exists, is_folder
 from ..data.images import Stored, UnreadableImage
 from ..data.readers.folders import is_image_name, walk_images
@@ -42,7 +43,7 @@ class Predictor:
         allowed_characters: Let a recogniser write only these.
         flip: Average a classifier's answers for each image and its mirror image.
         trust_code: Allow the imports that the file's config asks for.
-        overrides: ``KEY=VALUE`` strings, as after ``-o``.
+        overrides: ``KEY=VALUE`` strings, as after ``-o``, or a dict.
         pattern: Let a recogniser read only strings that match this regular expression as a whole.
         lexicon: The same for the lines of this file. Either replaces what is stored with the model.
         rotations: Let a recogniser try each crop in its four turns.
@@ -59,7 +60,7 @@ class Predictor:
         allowed_characters: str | None = None,
         flip: bool = False,
         trust_code: bool = False,
-        overrides: Sequence[str] = (),
+        overrides: Overrides = (),
         pattern: str | None = None,
         lexicon: str | os.PathLike[str] | None = None,
         rotations: bool = False,
@@ -70,7 +71,7 @@ class Predictor:
             raise UserError("A predictor needs a model file, and a batch size of at least 1.")
         if not 0 <= (min_confidence or 0) <= 1:
             raise UserError(f"min_confidence (--min-confidence) must be from 0 to 1, not {min_confidence}.")
-        settings = [*([] if device == "auto" else [f"Global.device={device}"]), *overrides]
+        settings = [*([] if device == "auto" else [f"Global.device={device}"]), *as_strings(overrides)]
         self._models = [open_model(os.fspath(file), settings, trust_code) for file in files]
         members = [trained.as_member(os.fspath(file)) for file, trained in zip(files, self._models, strict=True)]
         self._task, self._batch_size = self._models[0].task, batch_size

@@ -10,9 +10,9 @@ from torch import nn
 
 from ..data.batches import BatchMaker
 from ..data.feeds import TrainingSamples
-from ..data.order import Bucket, Quota, TrainingOrder
 from ..experiment.splits import Splits
 from ..experiment.trained_model import TrainedModel
+from ..handlers.loading.order import Bucket, Quota, TrainingOrder
 from .data import EvaluationData
 
 logger = logging.getLogger(__name__)

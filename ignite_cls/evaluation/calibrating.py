@@ -17,8 +17,8 @@ from ..data.feeds import EvaluationSamples
 from ..errors import UserError, listed
 from ..experiment.trained_model import TrainedModel
 from ..handlers.core.plain_values import plain
+from ..handlers.core.randomness import generator
 from ..handlers.progress import progress_bar
-from ..support.randomness import generator
 from ..tasks.base import Task
 from ..tasks.calibration import Calibration
 from .operating_points import Targets, calibration_error, choose_min_confidence, choose_thresholds, rates_at, share

@@ -17,8 +17,8 @@ from ..errors import listed, one_line
 from ..experiment.trained_model import TrainedModel
 from ..handlers.core.collective import gather, rank, world_size
 from ..handlers.core.plain_values import plain
+from ..handlers.core.randomness import seed_host
 from ..handlers.progress import progress_bar
-from ..support.randomness import seed_host
 from ..tasks.ensemble import Ensemble
 from ..tasks.results import SampleResult
 from .scoring import Scorer

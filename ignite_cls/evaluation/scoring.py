@@ -17,10 +17,10 @@ from ..errors import listed, one_line
 from ..handlers.core.collective import gather, rank, world_size
 from ..handlers.core.errors import DataError
 from ..handlers.core.plain_values import plain
+from ..handlers.core.randomness import seed_all
 from ..handlers.progress import format_values, progress_bar
 from ..models.trunk import past_trunk
 from ..runtime.device import Runtime
-from ..support.randomness import seed_all
 from ..tasks.base import Task
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Scorer:
         scores = metric.compute() | self.evaluator.state.metrics
         if calibration.min_confidence is not None:
             scores |= calibration.coverage([outcome for shard in gather(outcomes) for outcome in shard])
-        if examples := getattr(metric, "examples", ""):
+        if examples := metric.examples:
             logger.info("%s: %s", one_line(name), examples)
         shards = gather((skipped, sum(seconds)))
         skipped = dict(sorted(entry for unreadable, _ in shards for entry in unreadable.items()))

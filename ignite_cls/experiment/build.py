@@ -35,6 +35,9 @@ class OwnParts:
     training: TrainingFeed | None = None
     evaluation: Mapping[str, EvaluationFeed] = field(default_factory=dict)
     task: Mapping[str, Any] | None = None
+    optimizer: Any = None
+    """One that is made, or a function of the parameters."""
+    handlers: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,6 +59,7 @@ class Experiment:
     data_digests: dict[str, dict[str, Any]]
     network: Network | None = None
     """For the model files, where the config alone cannot rebuild the model."""
+    own: OwnParts = field(default_factory=OwnParts)
 
     @property
     def config(self) -> Config:
@@ -123,6 +127,7 @@ def build_experiment(
         order_version=order_version,
         data_digests=builder.digests,
         network=network_of(model) or _own_network(own, config, pipelines),
+        own=own,
     )
 
 

@@ -17,7 +17,7 @@ from ..data.batches import BatchMaker
 from ..data.caches import DiskCache
 from ..data.feeds import EvaluationSamples, TrainingSamples
 from ..data.holding_out import shared_groups
-from ..data.order import Bucket, Quota, TrainingOrder, evaluation_requests, source_quotas
+from ..data.order import evaluation_requests, source_quotas
 from ..data.pipeline import Pipeline
 from ..data.reweighing import OrderRules
 from ..data.samplers import SAMPLERS, PlainSampler, Population, RatioSampler, WeightedSampler, aspect_buckets
@@ -25,6 +25,7 @@ from ..data.screening import LabelCheck, report_losses, screen
 from ..data.transforms.limits import LONGEST_SIDE
 from ..errors import listed
 from ..handlers.core.limits import MOST_ITEMS, require_range
+from ..handlers.loading.order import Bucket, Quota, TrainingOrder
 from ..runtime.device import Runtime, cores_per_rank
 from ..tasks.base import Task
 from .idle_settings import warn_of_no_effect

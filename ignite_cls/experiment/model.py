@@ -15,11 +15,11 @@ from ..config.schema import Config, operations_of
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
 from ..errors import UserError, first_line, listed
+from ..handlers.core.randomness import derive_seed, seed_host
 from ..models.allocation_limit import AllocationLimit, TooLarge
 from ..models.pretrained import Pretrained
 from ..models.weights import Loaded, Relabelling, load_weights
 from ..runtime.device import Runtime
-from ..support.randomness import derive_seed, seed_host
 from ..tasks.base import Task
 from ..tasks.planning import with_white_level
 

@@ -13,10 +13,10 @@ from PIL import Image, ImageDraw
 
 from ..data.feeds import TrainingSamples
 from ..data.images import as_pil
-from ..data.order import Request
 from ..engines import create_trainer
 from ..errors import UserError
 from ..experiment.build import Experiment
+from ..handlers.loading.order import Request
 
 _MOST_PICTURES, _MOST_SAMPLES_LEARNT, _MOST_STEPS = 32, 16, 400
 _CAPTION_HEIGHT, _GAP = 16, 6

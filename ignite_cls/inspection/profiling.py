@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import resource
-import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -61,8 +59,10 @@ def profile_model(trained: TrainedModel, batch_size: int, runs: int) -> dict[str
     images = trained.runtime.in_memory_format(torch.randn(batch_size, *input_shape, device=device))
     milliseconds = 1000 * np.array(_seconds_each(lambda: model(images), device, runs))
     if isinstance(model, OnnxModel):
+        import psutil
+
         info, measured = model.description["net_info"] or _cost_of_published(trained), "the whole process"
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = psutil.Process().memory_info().rss  # ONNX Runtime keeps the most that it has needed
     else:
         with _PeakBytes() as activations:
             model(images)

@@ -12,10 +12,10 @@ from ignite.engine import Engine, Events
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers import SkippedSamples
+from ..handlers.core.handler import stage_of
 from ..pages.charts import Line, line_chart
 from ..pages.page import Chapter, render
 from ..training.frozen_features import frozen_features
-from ..training.handler_classes import stage_of
 from ..training.trainer import build_trainer
 
 _SMOOTHING = 0.85

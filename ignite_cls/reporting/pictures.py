@@ -11,7 +11,7 @@ import numpy as np
 from ..data.images import UnreadableImage, as_pil, decode
 from ..data.order import evaluation_seeds
 from ..data.samples import Samples
-from ..support.randomness import seed_host
+from ..handlers.core.randomness import seed_host
 
 
 def picture_of(samples: Samples, sample: int) -> str:

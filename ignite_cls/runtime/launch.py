@@ -26,10 +26,9 @@ from ..data.loader import explaining_dead_workers
 from ..errors import Interrupted, UserError
 from ..handlers.core.collective import broadcast, on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
-from ..handlers.signals import STOP_SIGNALS
+from ..handlers.core.processes import KILL_SIGNAL, STOP_SIGNALS, die_with_parent
 from ..handlers.storage.atomic_file import atomic_path
 from ..support.console import console_log
-from ..support.processes import die_with_parent
 from .device import wants_gpu
 from .rendezvous import init_method
 
@@ -110,7 +109,7 @@ def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str) -> 
             # Ctrl-C has reached the ranks already, and a second SIGINT would make them exit without saving.
             os.kill(
                 child.pid or 0,
-                signal.SIGKILL if is_second_interrupt else signal.SIGTERM if number == signal.SIGINT else number,
+                KILL_SIGNAL if is_second_interrupt else signal.SIGTERM if number == signal.SIGINT else number,
             )
         if is_second_interrupt or os.getpid() != launcher or not multiprocessing.active_children():
             os._exit(128 + number)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-import signal
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _PR_SET_PDEATHSIG = -1, -3, 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune_process() -> None:
@@ -21,12 +20,6 @@ def tune_process() -> None:
         # glibc would hand each freed activation back to the kernel, and fault its pages in again the next step.
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 30)
         libc.mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
-
-
-def die_with_parent() -> None:
-    """Leave no process behind when the one that started it is killed."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def usable_cores() -> int:

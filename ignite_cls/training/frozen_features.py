@@ -15,13 +15,13 @@ from torch import Tensor
 
 from ..data.feeds import EvaluationSamples, TrainingSamples, to_device
 from ..data.loader import load_batches
-from ..data.order import Request
 from ..experiment.build import Experiment
 from ..handlers import Freeze, Mixup
 from ..handlers.core.collective import gather, rank, world_size
+from ..handlers.core.randomness import derive_seed, mix
+from ..handlers.loading.order import Request
 from ..handlers.progress import progress_bar
 from ..models.trunk import Features, Trunk
-from ..support.randomness import derive_seed, mix
 from ..support.text_files import user_path
 from .feature_store import Chunk, FeatureStore
 from .trainer import Trainer, conditions

@@ -12,16 +12,13 @@ from ..config.components import find, is_import_path
 from ..config.schema import Config
 from ..config.section import Section
 from ..config.shorthand import handler_sections
+from ..handlers.core.handler import stage_of
 
 
 def handler_class(section: Section) -> Any:
     known = {name: kind for name in handlers.__all__ if hasattr(kind := getattr(handlers, name), "stage")}
+    del known["ResumableLoader"]  # a config's data is resumable as it is
     return find(section, known, "handler")
-
-
-def stage_of(handler: object) -> str:
-    """Of a handler or of its class."""
-    return getattr(handler if inspect.isclass(handler) else type(handler), "stage", "log")
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from ..config.schema import Config
 from ..errors import UserError
 from ..experiment.build import Experiment
 from ..handlers.core.collective import world_size
+from ..handlers.core.handler import stage_of
 from ..handlers.storage.checkpoint_file import load_optimizer, restore
 from .changes import Change, changed_settings
-from .handler_classes import stage_of
 from .trainer import Trainer, conditions
 
 logger = logging.getLogger(__name__)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import errno
-import fcntl
 import json
 import logging
 import os
-import time
+import platform
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ..config.schema import CONFIG_VERSION
 from ..config.yaml_text import dump_yaml
@@ -29,6 +29,7 @@ _LOCK = ".ignite_cls.lock"
 _UNSAVED = ".ignite_cls.unsaved"
 """There until the first checkpoint is. So a run that was killed before that can be told from one that lost it."""
 _FRESH = "Pass --fresh to move the run's files aside, or choose another Global.output_dir."
+_HOLDER = ".ignite_cls.holder"
 _LOCK_PATIENCE_SECONDS = 3
 
 
@@ -38,42 +39,45 @@ class RunFolder:
     def __init__(self, path: str, own_config: Path | None = None) -> None:
         self.path, self._own_config = user_path(path), own_config
         self._is_unsaved = False
-        self._lock: int | None = None
+        self._lock: BaseFileLock | None = None
         self._made_folder = False
 
     def lock(self) -> None:
-        """A POSIX record lock: the kernel frees it when the process dies, and forked workers do not inherit it."""
+        """The system frees the lock when the process dies."""
+        lock = FileLock(
+            self.path / _LOCK, timeout=_LOCK_PATIENCE_SECONDS
+        )  # a run that was just killed may still be dying
         try:
             self._made_folder = not self.path.exists()
             self.path.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            lock.acquire()
+        except Timeout:
+            holder = "unknown"
+            with suppress(OSError):
+                holder = (self.path / _HOLDER).read_text(encoding="utf-8", errors="replace")[:200]
+            raise UserError(
+                f"Another run ({holder}) is using {self.path}. Stop it, or choose another Global.output_dir."
+            ) from None
+        except NotImplementedError:
+            logger.warning("%s cannot be locked. Do not start a second run in it.", self.path)
         except OSError as error:
             raise UserError(
                 f"{self.path} cannot be written: {error.strerror}. Choose another Global.output_dir."
             ) from None
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS  # a run that was just killed may still be dying
-        while not _try_lock(descriptor, self.path):
-            if time.monotonic() > deadline:
-                holder = os.read(descriptor, 200).decode(errors="replace")
-                os.close(descriptor)
-                raise UserError(
-                    f"Another run ({holder}) is using {self.path}. Stop it, or choose another Global.output_dir."
-                )
-            time.sleep(0.1)
-        self._lock = descriptor
+        self._lock = lock
         with suppress(OSError):  # on a full disk, the message about the checkpoint is the useful one
-            os.ftruncate(descriptor, 0)
-            os.write(descriptor, f"process {os.getpid()} on {os.uname().nodename}".encode())
+            write_text(self.path / _HOLDER, f"process {os.getpid()} on {platform.node()}")
 
     def unlock(self) -> None:
         if self._lock is None:
             return
         self.note_checkpoint()
-        if self._made_folder and os.listdir(self.path) == [_LOCK]:  # the run never began
-            (self.path / _LOCK).unlink()
-            self.path.rmdir()
-        os.close(self._lock)
+        (self.path / _HOLDER).unlink(missing_ok=True)
+        self._lock.release()
         self._lock = None
+        if self._made_folder and set(os.listdir(self.path)) <= {_LOCK}:  # the run never began
+            (self.path / _LOCK).unlink(missing_ok=True)
+            self.path.rmdir()
 
     def checkpoint(self) -> dict[str, Any] | None:
         """What to resume from, or None to begin. Raises if beginning would overwrite something."""
@@ -173,13 +177,3 @@ def _not_a_run(files: list[Path]) -> str:
     if all(file.name in CONFIG_NAMES for file in files):
         return "Pass --fresh to start beside them, or choose another Global.output_dir."
     return "No run wrote them, so --fresh would not move them. Rename them, or choose another Global.output_dir."
-
-
-def _try_lock(descriptor: int, folder: Path) -> bool:
-    try:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno in (errno.EACCES, errno.EAGAIN):
-            return False
-        logger.warning("%s cannot be locked (%s). Do not start a second run in it.", folder, error.strerror)
-    return True

@@ -18,6 +18,7 @@ from ..experiment.build import Experiment, OwnParts, build_experiment
 from ..handlers.core.collective import on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
 from ..handlers.core.events import on_step_end
+from ..handlers.core.randomness import seed_host
 from ..handlers.core.run_state import run_state
 from ..handlers.evaluation import evaluation_mode
 from ..handlers.progress import format_values
@@ -26,7 +27,6 @@ from ..models.cost import net_info
 from ..models.weights import read_checkpoint
 from ..runtime.launch import on_main
 from ..support.console import file_log
-from ..support.randomness import seed_host
 from ..support.run_names import SAMPLE_IMAGES
 from ..tasks.catalogue import with_task_defaults
 from .frozen_features import frozen_features

@@ -21,18 +21,19 @@ from ..config.section import Section
 from ..config.shorthand import handler_sections
 from ..data.feeds import TrainingFeed
 from ..engines import create_trainer
-from ..errors import suggest
+from ..errors import UserError, suggest
 from ..evaluation.against_start import AgainstStart
 from ..evaluation.scoring import Scorer
 from ..experiment.build import Experiment
 from ..experiment.idle_settings import warn_of_no_effect
 from ..handlers.core.collective import world_size
+from ..handlers.core.handler import stage_of
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
 from ..models.trunk import past_trunk
 from ..optim.factory import build_optimizer
 from ..support.text_files import user_path
-from .handler_classes import handler_class, rules_to_store, stage_of
+from .handler_classes import handler_class, rules_to_store
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lam
     criterion = task.criterion(samples)
     if isinstance(criterion, nn.Module):
         criterion.to(runtime.device)
-    optimizer, amp_dtype = build_optimizer(config["Optimizer"], model), runtime.amp_dtype(settings)
+    optimizer, amp_dtype = _optimizer(experiment), runtime.amp_dtype(settings)
     scaler = GradScaler(runtime.device.type) if amp_dtype == torch.float16 else None
 
     def prepare(batch: Any) -> tuple[Any, Any]:
@@ -111,6 +112,13 @@ def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lam
     return trainer
 
 
+def _optimizer(experiment: Experiment) -> Optimizer:
+    own = experiment.own.optimizer
+    if own is None:
+        return build_optimizer(experiment.config["Optimizer"], experiment.model)
+    return own if isinstance(own, Optimizer) else own(experiment.model.parameters())
+
+
 def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
     wrapped: Any = model
     if world_size() > 1:
@@ -128,7 +136,8 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
     sections = handler_sections(experiment.config, bool(experiment.evaluation))
     factories = {key: handler_class(section) for key, section in sections.items()}
     provided = _provided(trainer, experiment)
-    _check_metric_names(experiment, [*sections.values(), experiment.config["LRScheduler"]])
+    if not experiment.own.handlers:
+        _check_metric_names(experiment, [*sections.values(), experiment.config["LRScheduler"]])
     has_several_averages = [stage_of(factory) for factory in factories.values()].count("average") > 1
     built = {}
     for key, section in sections.items():
@@ -149,7 +158,11 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
                 experiment.task.findings.warn(key, f"{section.locate()}: {problem}")
         if is_wanted(handler):
             built[key] = handler
-    if not any("schedule" in inspect.signature(factory).parameters for factory in factories.values()):
+    if taken := sorted(experiment.own.handlers.keys() & sections.keys()):
+        raise UserError(f"The config has a handler '{taken[0]}' too. Rename yours, or set Handlers.{taken[0]} to null.")
+    built |= experiment.own.handlers
+    sets_rate = any("schedule" in inspect.signature(factory).parameters for factory in factories.values())
+    if not sets_rate and "schedule" not in map(stage_of, experiment.own.handlers.values()):
         warn_of_no_effect(experiment.task.findings, experiment.config, "LRScheduler", "no handler sets the rate")
     for key, handler in sorted(built.items(), key=lambda entry: handlers.STAGES.index(stage_of(entry[1]))):
         handler.attach(trainer.engine)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ignite_cls.config.loading import load_config
-from ignite_cls.data.order import Bucket, Quota, TrainingOrder
 from ignite_cls.experiment.build import build_experiment
+from ignite_cls.handlers.loading.order import Bucket, Quota, TrainingOrder
 from tests.support.configs import merged
 
 

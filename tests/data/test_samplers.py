@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ignite_cls.config.loading import load_config
-from ignite_cls.data.order import Quota, TrainingOrder
 from ignite_cls.data.reweighing import FirstOrderRules, OrderRules
 from ignite_cls.data.samplers import BalancedSampler, PlainSampler, Population, WeightedSampler
 from ignite_cls.experiment.build import build_experiment
+from ignite_cls.handlers.loading.order import Quota, TrainingOrder
 from tests.support.configs import merged, with_mishap
 
 

@@ -14,7 +14,7 @@ from ignite_cls.data.transforms import batched, parseq, photo
 from ignite_cls.data.transforms.scene import PenAug
 from ignite_cls.data.transforms.text_resize import LineResize, RatioResize
 from ignite_cls.experiment.build import build_experiment
-from ignite_cls.support.randomness import mix, seed_host
+from ignite_cls.handlers.core.randomness import mix, seed_host
 from tests.support.configs import merged
 
 

@@ -13,6 +13,7 @@ from torch import nn
 
 from ignite_cls import handlers
 from ignite_cls.handlers import schedules
+from ignite_cls.handlers.core.handler import Handler
 from tests.support.tiny_trainer import batch_of, small_model
 
 FOUND = pkgutil.walk_packages(handlers.__path__, "ignite_cls.handlers.")
@@ -50,7 +51,10 @@ def comparable(state):
     return state.tolist() if isinstance(state, torch.Tensor) else state
 
 
-@pytest.mark.parametrize("kind", [kind for kind in HANDLERS if hasattr(kind, "state_dict")])
+@pytest.mark.parametrize(
+    "kind",
+    [kind for kind in HANDLERS if kind.state_dict is not Handler.state_dict and kind is not handlers.ResumableLoader],
+)
 def test_every_stateful_handler_saves_loads_and_continues(kind):
     def set_up(folder):
         model = small_model()

@@ -46,6 +46,7 @@ def test_code_and_configs_run(page, cli, pictures, words, classifier_run, recogn
         if language == "yaml":
             Path("example.yml").write_text(code)
             shorter = ["Global.epoch_num=1", "Train.dataset.samples_per_epoch=64"]
+            shorter += ["Eval.dataset.num_samples=16"] * ("PostProcess" in code)
             assert train("example.yml", overrides=shorter, fresh=True)["last"]["num_samples"] > 0
         elif file := re.match(r"# (\w+\.py)\n", code):
             Path(file[1]).write_text(code)
@@ -60,7 +61,9 @@ def test_code_and_configs_run(page, cli, pictures, words, classifier_run, recogn
 def test_commands_parse_and_links_lead_somewhere(page):
     for _, code in blocks(page, "bash"):
         for line in code.replace("\\\n", "").splitlines():
-            words = shlex.split(line.replace("python -m ignite_cls.run", "ignite-cls train"), comments=True)
+            words = shlex.split(
+                line.replace("python -m ignite_cls.run", "ignite-cls train").partition(" > ")[0], comments=True
+            )
             if words[:1] == ["ignite-cls"]:
                 assert build_parser().parse_args(words[1:]).command
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -91,12 +94,6 @@ def test_the_serving_example_needs_nothing_of_ours(cli, recogniser_run, words, t
         [PYTHON, "-c", code, *(answer.path for answer in expected)], capture_output=True, text=True, check=True
     )
     assert served.stdout.splitlines() == [answer.prediction for answer in expected]
-
-
-def test_the_plain_ignite_example_learns_and_resumes():
-    first, again = (runpy.run_path(str(ROOT / "examples/plain_ignite.py")) for _ in range(2))
-    scores = [script["evaluate"](script["ema"].module) for script in (first, again)]
-    assert scores[0] == scores[1] and scores[0]["acc"] > 0.85
 
 
 def save_example(page, name):

@@ -10,12 +10,13 @@ from tests.support.paths import ROOT
 # A place may import from itself, and from the lines above its own. 'handlers' stands for that folder's loose modules.
 LAYERS = [
     ("errors", "handlers.core"),
-    ("handlers.metrics", "handlers.storage"),
+    ("handlers.loading", "handlers.metrics", "handlers.storage"),
     ("handlers",),
     ("support", "pages"),
     ("config", "engines"),
     ("data", "models"),
-    ("runtime", "tasks"),
+    ("runtime",),
+    ("tasks",),
     ("experiment", "optim"),
     ("deployment", "evaluation"),
     ("reporting", "training", "predictor"),

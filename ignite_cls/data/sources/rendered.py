@@ -65,7 +65,7 @@ class SyntheticText(Source):
         seed: int = 0,
         encoding: str | None = None,
         lines: bool | None = None,
-        text_version: int = 2,
+        text_version: Literal[1, 2] = 2,
     ) -> None:
         if not 1 <= min_length <= min(max_length, max_text_length):
             raise ValueError("min_length must be at least 1, and at most max_length and Global.max_text_length")

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...support.randomness import mix
+from ...handlers.core.randomness import mix
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from ...support.randomness import generator
+from ...handlers.core.randomness import generator
 
 _SIDE = 8
 _TABLES, _BITS, _WINDOW = 32, 24, 6

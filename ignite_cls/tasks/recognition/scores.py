@@ -41,8 +41,6 @@ class RecognitionScores(ExactMetric):
     def __init__(self, read: Callable[[Any, Any, Sequence[str]], Reading], text: TextScores) -> None:
         super().__init__()
         self._read, self._text = read, text
-        self.examples = ""
-        """A few truths and predictions, for the log."""
 
     def summarise(self, predictions: Any, targets: Any, labels: Sequence[str] = ()) -> _Part:
         reading = self._read(predictions, targets, labels)

@@ -13,6 +13,7 @@ from .automaton import Automaton
 _SCOUTS = 8
 _MOST_PREFIXES = 4000
 _MOST_VALUES = 4_000_000
+_FAINT, _MOST_FAINT_PREFIXES = 0.1, 100
 
 Found = tuple[list[int], float]
 """Classes, and their probability."""
@@ -36,7 +37,9 @@ class Search:
             found = (greedy, string_probability(frames, greedy)) if self._automaton.allows(greedy) else ([], 0.0)
             if found[1] <= 0.5:
                 gains, columns = self._gains(frames)
-                for width in (_SCOUTS, min(_MOST_PREFIXES, max(_SCOUTS, _MOST_VALUES // max(gains.shape)))):
+                # Where no frame favours any character, as early in training, all strings are about as unlikely.
+                most = _MOST_PREFIXES if frames[:, 1:].max(initial=0) >= _FAINT else _MOST_FAINT_PREFIXES
+                for width in (_SCOUTS, min(most, max(_SCOUTS, _MOST_VALUES // max(gains.shape)))):
                     found = self._improved(found, frames, gains, columns, width)
             if found[1] > 0:
                 return found[0], float(found[1])

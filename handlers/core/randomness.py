@@ -8,6 +8,8 @@ import random
 import numpy as np
 import torch
 
+from .collective import rank
+
 
 def derive_seed(*parts: int | str) -> int:
     """Hash the parts into 63 bits. Shifting them together would not do: torch's CPU generator reads only 32."""
@@ -31,6 +33,13 @@ def seed_all(seed: int, device: torch.device) -> None:
     seed_host(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+def seed_step(seed: int, step: int, device: torch.device) -> None:
+    """For a step's dropout and the like, which differ between the ranks."""
+    seed_all(derive_seed(seed, "step", step, rank()), device)
 
 
 def mix(values: np.ndarray, salt: int) -> np.ndarray:

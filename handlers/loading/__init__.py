@@ -1,0 +1,1 @@
+"""Batches as a function of the step, for the trainer and for ``ResumableLoader``."""
