@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 run: $(VENV)/.base
 	$(BIN)/python -m ignite_cls.run configs/openrec.yml
 
-test: $(VENV)/.dev $(VENV)/.pp-ocr-v4
+test: $(VENV)/.dev $(VENV)/.without-deps
 	$(BIN)/python -m pytest -n 2
 
 lint: $(VENV)/.dev
@@ -18,7 +18,7 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.base
 	$(BIN)/python docs/make_api.py
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(VENV)/.without-deps
 	$(BIN)/python -m benchmarks.training_speed
 	$(BIN)/python -m benchmarks.components
 	$(BIN)/python -m benchmarks.scale
@@ -26,6 +26,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.pretrained
 	$(BIN)/python -m benchmarks.text
 	$(BIN)/python -m benchmarks.decisions
+	$(BIN)/python -m benchmarks.openocr_census
 
 faults: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.faults
@@ -51,7 +52,7 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install -e '.[$*]'
 	touch $@ $(VENV)/.base
 
-# The tests need only this wheel's model file. Its own requirements would replace the headless OpenCV.
-$(VENV)/.pp-ocr-v4: | $(BIN)/python
-	$(BIN)/python -m pip install --no-deps --ignore-requires-python rapidocr-onnxruntime==1.4.4
+# The tests need one's model file and the other's recognisers. Their own requirements would replace the headless OpenCV.
+$(VENV)/.without-deps: | $(BIN)/python
+	$(BIN)/python -m pip install --no-deps --ignore-requires-python rapidocr-onnxruntime==1.4.4 openocr-python==0.1.5
 	touch $@

@@ -152,8 +152,6 @@ class OneCycleLR(_Checked):
         return self._cycle(step, span, 0.95, 0.85, 0.95) if self.cycle_momentum else None
 
     def _cycle(self, step: int, span: Span, start: float, peak: float, end: float) -> float:
-        if self.warmup_epoch > span.epochs:
-            raise ValueError(f"warmup_epoch is {self.warmup_epoch}, but the run has {span.epochs} epochs; lower it")
         peak_step = self.warmup_length(span) - 1
         if step <= peak_step:
             return _cosine(start, peak, step / peak_step) if peak_step else peak

@@ -170,6 +170,7 @@ _AT_MOST = {
 def resolve(draft: Section) -> Config:
     """Check the fixed sections, and fill in the defaults that are the same for every task."""
     config = draft.copy()
+    _refuse_paddle(config)
     _check_sections(config)
     _hoist_label_keys(config)
     _fill(config["Global"], Global, INERT_GLOBALS)
@@ -189,6 +190,18 @@ def resolve(draft: Section) -> Config:
     config["Optimizer"].setdefault("lr", 1e-3)
     config["LRScheduler"].setdefault("name", "CosineAnnealingLR")
     return Config(config)
+
+
+def _refuse_paddle(config: Section) -> None:
+    """Its sections have our names, so the first complaint would be of some key."""
+    architecture, settings = (
+        part if isinstance(part := config.get(key), Section) else Section() for key in ("Architecture", "Global")
+    )
+    if architecture.keys() >= {"Backbone", "Head"} or settings.keys() >= {"use_gpu", "save_model_dir"}:
+        raise config.error(
+            "this is a PaddleOCR config, whose models need Paddle. To fine-tune a PP-OCR recogniser, run: "
+            "ignite-cls init DATA --pretrained MODEL.onnx. See docs/fine-tuning.md."
+        )
 
 
 def _check_sections(config: Section) -> None:

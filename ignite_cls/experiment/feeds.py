@@ -63,7 +63,7 @@ class FeedBuilder:
         self, split: Split, pipeline: Pipeline, is_training: bool, began_without: list[int] | None = None
     ) -> LabelCheck:
         """Leaves the split with the samples that will be used, and notes what is wrong with the others."""
-        check = self.task.label_check(self.model, pipeline)
+        check = (self.task.training_label_check if is_training else self.task.label_check)(self.model, pipeline)
         screened = screen(split.samples, check, is_training, began_without)
         max_lost_share = self.task.config.settings.max_lost_share
         report_losses(split.title, screened, split.dataset, max_lost_share, is_training, self.task.findings)
@@ -141,7 +141,7 @@ class FeedBuilder:
         loader = split.settings.loader
         if loader.drop_last:
             logger.info("%s: drop_last has no effect on evaluation, which counts every sample.", split.title)
-        maker = BatchMaker.of(split.samples, pipeline, self.task.label_encoder(), for_training=False)
+        maker = BatchMaker.of(split.samples, pipeline, self.task.evaluation_encoder(), for_training=False)
         maker.outputs_per_column = self.task.outputs_per_column
         sampler = self._sampler(split)
         if split.settings.sampler and not isinstance(sampler, RatioSampler):

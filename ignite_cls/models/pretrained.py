@@ -7,6 +7,7 @@ from typing import Any
 
 from ..config.section import Section
 from ..errors import UserError
+from ..support.stock_files import where_published
 from ..support.text_files import user_path
 from .classifiers import published_weights
 from .onnx_file import open_session
@@ -34,7 +35,8 @@ def pretrained_source(architecture: Section, settings: Section | None = None) ->
                 str(section[key]), _read(section, key, (settings or Section()).get("pretrained_dict_path"))
             )
         except UserError as error:
-            raise section.error(str(error), key) from None
+            hint = "" if user_path(str(section[key])).exists() else where_published(str(section[key]))
+            raise section.error(f"{error}{hint}", key) from None
     return None
 
 

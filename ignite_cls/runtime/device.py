@@ -88,6 +88,7 @@ class Runtime:
     def place(self, model: nn.Module, input_shape: tuple[int, int, int]) -> None:
         """Move the model, and try it on an image to learn which speed-ups it can take."""
         model.to(self.device)
+        self.channels_last &= getattr(model, "takes_channels_last", True)
         if self.channels_last:
             _set_memory_format(model, torch.channels_last)
         convolutions = [layer for layer in model.modules() if type(layer) is nn.Conv2d and self.channels_last]

@@ -154,6 +154,9 @@ class Task(ABC):
         """A new one for each split."""
         return self.class_check()
 
+    def training_label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
+        return self.label_check(model, pipeline)
+
     def class_check(self) -> LabelCheck:
         """The same, as far as it needs no model."""
         return LabelCheck()
@@ -168,6 +171,9 @@ class Task(ABC):
     @abstractmethod
     def label_encoder(self) -> Callable[[Sequence[str]], Any]:
         """Turns a batch's labels into its targets. It must pickle, as it is sent to the loader's workers."""
+
+    def evaluation_encoder(self) -> Callable[[Sequence[str]], Any]:
+        return self.label_encoder()
 
     # Training
 

@@ -12,6 +12,8 @@ from .base import Task
 from .classification.task import Classification
 from .multi_label.task import MultiLabel
 from .recognition.borrowed import leaves_network_to_weights
+from .recognition.openocr.names import foreign_components
+from .recognition.openocr.task import OpenOcrRecognition
 from .recognition.task import Recognition
 
 TASKS = {task.kind: task for task in (Classification, MultiLabel, Recognition)}
@@ -19,6 +21,12 @@ TASKS = {task.kind: task for task in (Classification, MultiLabel, Recognition)}
 
 def task_class(config: Config) -> type[Task]:
     """The one that ``Global.task`` names. Without it, the ``Architecture`` tells."""
+    if (
+        config.settings.task in (None, Recognition.kind)
+        and "name" not in config["Architecture"]
+        and foreign_components(config)
+    ):
+        return OpenOcrRecognition
     if config.settings.task is None:
         return (
             Recognition

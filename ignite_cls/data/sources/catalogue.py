@@ -29,7 +29,7 @@ _SOURCES: dict[str, Any] = {
     "FileNameDataSet": files.FileNameDataSet,
     "WebDataset": shards.WebDataset,
     "ParquetDataSet": parquet.ParquetDataSet,
-    "LMDBDataSet": databases.lmdb_dataset,
+    **dict.fromkeys(("LMDBDataSet", "STRLMDBDataSet"), databases.lmdb_dataset),
     **dict.fromkeys(MULTI_SIZE, databases.multi_size_dataset),
     "CIFAR10": standard.cifar10,
     "CIFAR100": standard.cifar100,

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from ...data.images import Stored
 from ..ensemble import Ensemble, Member, PredictOptions
@@ -29,7 +29,7 @@ _TALL_PENALTY = 2.0
 class VotingEnsemble(Ensemble):
     """Models place their CTC peaks on different frames, so averaging frame by frame would blur them."""
 
-    supported_options = ("allowed_characters", "pattern", "lexicon", "rotations")
+    supported_options: ClassVar[tuple[str, ...]] = ("allowed_characters", "pattern", "lexicon", "rotations")
     takes_several = True
 
     def __init__(self, members: Sequence[Member], options: PredictOptions) -> None:

@@ -38,9 +38,11 @@ class _Part(NamedTuple):
 
 
 class RecognitionScores(ExactMetric):
-    def __init__(self, read: Callable[[Any, Any, Sequence[str]], Reading], text: TextScores) -> None:
+    def __init__(
+        self, read: Callable[[Any, Any, Sequence[str]], Reading], text: TextScores, has_loss: bool = True
+    ) -> None:
         super().__init__()
-        self._read, self._text = read, text
+        self._read, self._text, self._has_loss = read, text, has_loss
 
     def summarise(self, predictions: Any, targets: Any, labels: Sequence[str] = ()) -> _Part:
         reading = self._read(predictions, targets, labels)
@@ -48,7 +50,8 @@ class RecognitionScores(ExactMetric):
         return _Part(heads, reading.terms, list(zip(labels[:_PAIRS_SHOWN], reading.heads[0][0], strict=False)))
 
     def combine(self, parts: list[_Part]) -> dict[str, Any]:
-        scores = {"loss": _mean_loss([part.terms for part in parts]), **self._text.combine([p.heads[0] for p in parts])}
+        scores = {"loss": _mean_loss([part.terms for part in parts])} if self._has_loss else {}
+        scores |= self._text.combine([part.heads[0] for part in parts])
         if parts and len(parts[0].heads) > 1:
             guide = self._text.combine([part.heads[1] for part in parts])
             scores |= {name: guide[name.removeprefix("gtc_")] for name in GUIDE_SCORES}

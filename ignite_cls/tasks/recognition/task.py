@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from ...config.schema import LABEL_KEYS, Config
 from ...config.section import Section
 from ...data.label_signs import warn_of_misreading
 from ...data.pipeline import Pipeline
-from ...data.readers.dictionary import read_dictionary
+from ...data.readers.dictionary import ENGLISH_DICTIONARY, read_dictionary
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
 from ...data.transforms.text_resize import RatioResize
@@ -23,6 +24,8 @@ from ...handlers.metrics.text_scores import TextScores
 from ...models.features import pooled
 from ...models.recognition.recogniser import Recogniser
 from ...support.findings import Findings
+from ...support.stock_files import where_published
+from ...support.text_files import missing_path, user_path
 from ..base import Criterion, ExportPlan, ExportTarget, Task
 from ..planning import Plan
 from ..results import Analysis, Prediction, SampleResult
@@ -49,13 +52,14 @@ class Recognition(Task):
     kind = "recognition"
     leading_rows = 1
     unused_settings = ("class_list_path", "tag_separator")
-    evaluation_sections = ("Metric", "Loss")
-    prediction_fields = ("min_confidence",)
+    evaluation_sections: ClassVar[tuple[str, ...]] = ("Metric", "Loss")
+    prediction_fields: ClassVar[tuple[str, ...]] = ("min_confidence",)
     ensemble = VotingEnsemble
+    metric_names: tuple[str, ...] = ("RecMetric", "RecGTCMetric")
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(config, findings)
-        self.options: ScoreOptions = self.metric_options(ScoreOptions, ["RecMetric", "RecGTCMetric"])
+        self.options: ScoreOptions = self.metric_options(ScoreOptions, self.metric_names)
         self._decoder = config["Architecture"]["Decoder"]
         self._allowed: dict[str, Any] = dict(stored.get("allowed", {})) if stored else self._allowed_by_config()
         """A ``pattern``, and a ``lexicon``'s entries."""
@@ -153,16 +157,26 @@ class Recognition(Task):
             used = characters_of(samples.labels(), self.codec.bidi)
             self._set_codec(replace(self.codec, labels=dictionary_for(self.labels, used)))
 
+    def _codec_class(self) -> type[TextCodec]:
+        return declared_codec(self.config)
+
+    def _check_components(self, codec: type[TextCodec], is_stored: bool = False) -> None:
+        (check_post_process if is_stored else check_components)(self.config, codec)
+
     def _stored_codec(self, stored: Mapping[str, Any]) -> TextCodec:
         options = dict(stored["codec"])
-        codec = CODECS.get(options.pop("scheme")) or declared_codec(self.config)
-        check_post_process(self.config, codec)
+        codec = CODECS.get(options.pop("scheme")) or self._codec_class()
+        self._check_components(codec, is_stored=True)
         return codec(stored["labels"], **options)
 
     def _new_codec(self) -> TextCodec:
-        settings, codec = self.config.settings, declared_codec(self.config)
-        check_components(self.config, codec)
+        settings, codec = self.config.settings, self._codec_class()
+        self._check_components(codec)
         path, right_to_left = settings.character_dict_path, settings.right_to_left
+        if path and not user_path(path).exists() and Path(path).name != ENGLISH_DICTIONARY:
+            raise settings.error(
+                missing_path(user_path(path), "The dictionary") + where_published(path), "character_dict_path"
+            )
         labels = read_dictionary(path, settings.use_space_char, self.findings, settings.encoding)
         wishes = [construct(_asks_to_reverse, ops, ignored=LABEL_KEYS) for _, ops in label_operations(self.config)]
         asks_to_reverse = any(wishes)

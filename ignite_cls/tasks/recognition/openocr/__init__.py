@@ -1,0 +1,1 @@
+"""Recognisers whose model, loss, decoding and label ops are OpenOCR's own."""
