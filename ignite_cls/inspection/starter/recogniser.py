@@ -13,6 +13,7 @@ from ...data.images import UnreadableImage, as_array, decode
 from ...data.transforms.margins import TrimMargins
 from ...data.transforms.turning import TURNED_FROM
 from ...errors import UserError, first_line
+from ...tasks.recognition.language_model import distinct_texts, entropies
 from ...tasks.recognition.screening import frames_needed, share_of_vertical_text
 from .recipe import (
     Job,
@@ -30,6 +31,7 @@ from .trial import STEP_SECONDS, Trial
 TEXT_MODELS = ["hf:PaddlePaddle/PP-OCRv6_small_rec_safetensors"]
 
 _TURNING = "- TurnTallText: {clockwise: false}  # rotates vertical crops; true if they read from the bottom up"
+_LANGUAGE_MODEL = "PostProcess: {language_model: 0.4}  # the training labels' spelling settles doubtful characters"
 _LONGEST_CACHING = 1800
 
 
@@ -176,6 +178,13 @@ def _last_blocks(trial: Trial) -> list[str]:
     return [name for name in list(sizes)[1:][-count:] if sizes[name]]
 
 
+def _has_spelling(job: Job) -> bool:
+    """Words have, and serial numbers have not."""
+    texts = distinct_texts(job.train.labels)
+    with_context, without = entropies(texts)
+    return len(texts) >= 100 and with_context < 0.9 * without
+
+
 def _tuned(job: Job, shapes: _Shapes, weights: str) -> Recipe:
     """The neck and head on frozen features, and then the whole model if there is time for it."""
     trial = Trial({"Architecture": {"pretrained": weights}}, job.train.samples)
@@ -216,6 +225,7 @@ def _tuned(job: Job, shapes: _Shapes, weights: str) -> Recipe:
         setting("Optimizer", {"name": "AdamW", "lr": rate, "weight_decay": 0.05}),
         "LRScheduler: {name: LinearLR, warmup_epoch: 0.2}",
         "Metric: {main_indicator: cer}  # unlike acc, it counts case, punctuation and near misses",
+        *([_LANGUAGE_MODEL] if is_new_to_it and _has_spelling(job) else []),
         *two_phases(length.frozen_epochs, length.later_epochs, 0.2, ["head", *blocks] if blocks else "head"),
     ]
     augmenting = setting("- PenAug", {"p": 0.7 if length.views > 1 else 0.3}, "another slant, spacing and stroke")

@@ -12,6 +12,7 @@ from ...config.components import construct, find, is_import_path
 from ...config.schema import LABEL_KEYS, Config, operations_of
 from ...config.section import Section
 from ...data.transforms.catalogue import LABEL_OPERATIONS
+from ...handlers.core.limits import require_range
 from ...models.recognition.recogniser import DECODERS
 from .codec import CODECS, CTCCodec, TextCodec
 
@@ -43,8 +44,8 @@ def label_operations(config: Config) -> list[tuple[str, Section]]:
     return [entry for dataset in datasets for entry in operations_of(dataset) if entry[0] in LABEL_OPERATIONS]
 
 
-def check_post_process(config: Config, codec: type[TextCodec]) -> dict[str, str]:
-    """Gives the ``pattern`` and the ``lexicon`` that it names."""
+def check_post_process(config: Config, codec: type[TextCodec]) -> dict[str, Any]:
+    """Gives the ``pattern``, the ``lexicon`` and the ``language_model`` that it names."""
     section = config["PostProcess"]
     if is_import_path(str(section["name"])):
         return {}
@@ -73,6 +74,11 @@ def _post_process_options(
     with_ratio: bool = False,
     pattern: str | None = None,
     lexicon: str | None = None,
-) -> dict[str, str]:
+    language_model: float | None = None,
+) -> dict[str, Any]:
     """A post-processor's keys besides the dictionary's. The first three are OpenOCR's, and have no effect."""
-    return {key: value for key, value in (("pattern", pattern), ("lexicon", lexicon)) if value is not None}
+    require_range(0, 2, language_model=language_model)
+    if language_model and (pattern or lexicon):
+        raise ValueError("a pattern or a lexicon takes the place of language_model. Remove one")
+    named = {"pattern": pattern, "lexicon": lexicon, "language_model": language_model}
+    return {key: value for key, value in named.items() if value is not None}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -30,10 +30,11 @@ from ..base import Criterion, ExportPlan, ExportTarget, Task
 from ..planning import Plan
 from ..results import Analysis, Prediction, SampleResult
 from .borrowed import borrowed_defaults, leaves_network_to_weights, settle_borrowed_network
-from .codec import CODECS, Outputs, TextCodec
+from .codec import CODECS, CTCCodec, Outputs, TextCodec
 from .constraints.constraint import Constraint, read_lexicon
 from .declarations import check_components, check_post_process, declared_codec, declared_loss, label_operations
 from .ensemble import VotingEnsemble
+from .language_model import LanguageModel, distinct_texts
 from .losses import LOSSES
 from .plan import plan_recognition
 from .rapidocr import RapidOcrTarget
@@ -65,6 +66,8 @@ class Recognition(Task):
         """A ``pattern``, and a ``lexicon``'s entries."""
         self._constraint: Constraint | None = None
         self._set_codec(self._stored_codec(stored) if stored else self._new_codec())
+        learnt = (stored or {}).get("language_model")
+        self._language_model = LanguageModel(learnt) if learnt else None
         self._has_own_labels = bool(stored or config.settings.character_dict_path)
         self.score_names = SCORES + (GUIDE_SCORES if self.codec.guide else ())
         self._is_forbidden: Tensor | None = None
@@ -141,6 +144,12 @@ class Recognition(Task):
 
     def follow_config(self) -> None:
         self._allowed, self._constraint = self._allowed_by_config() or self._allowed, None
+        if (weight := self._language_model_weight()) and not self._language_model:
+            raise self.config["PostProcess"].error("training learns it, and these weights have none.", "language_model")
+        if weight is not None and self._language_model:
+            self._language_model = (
+                LanguageModel(self._language_model.description | {"weight": weight}) if weight else None
+            )
 
     def resume_as(self, stored: Mapping[str, Any]) -> None:
         if stored.get("kind") == self.kind and not stored["codec"].get("normal_form"):
@@ -156,6 +165,17 @@ class Recognition(Task):
         if self._learns_labels:
             used = characters_of(samples.labels(), self.codec.bidi)
             self._set_codec(replace(self.codec, labels=dictionary_for(self.labels, used)))
+        if weight := self._language_model_weight():
+            texts = distinct_texts(map(cast("CTCCodec", self.codec).on_page, set(samples.labels())))
+            self._language_model = LanguageModel.learnt(texts, weight)
+
+    def _language_model_weight(self) -> float | None:
+        section = self.config["PostProcess"]
+        if section.get("language_model") is None:
+            return None
+        if not self.codec.has_frames:
+            raise section.error("this is for CTC decoders. Remove it.", "language_model")
+        return check_post_process(self.config, type(self.codec)).get("language_model")
 
     def _codec_class(self) -> type[TextCodec]:
         return declared_codec(self.config)
@@ -207,11 +227,11 @@ class Recognition(Task):
         return self.num_outputs / 4  # the encoders give a frame for every 4 columns, or fewer
 
     def describe(self) -> dict[str, Any]:
-        return (
-            super().describe()
-            | {"codec": self.codec.describe()}
-            | ({"allowed": self._allowed} if self._allowed else {})
-        )
+        optional = {
+            "allowed": self._allowed,
+            "language_model": self._language_model and self._language_model.description,
+        }
+        return super().describe() | {"codec": self.codec.describe()} | {k: v for k, v in optional.items() if v}
 
     def source_options(self) -> dict[str, Any]:
         return {
@@ -302,6 +322,8 @@ class Recognition(Task):
             probabilities = probabilities.masked_fill(self._is_forbidden.to(probabilities.device), 0)
         if self._own_decoding is not None:
             return [Prediction(text, confidence) for text, confidence in self._own_decoding(probabilities)]
+        if self._language_model and not constraint:
+            return self._language_model.decode(cast("CTCCodec", self.codec), probabilities)
         return (constraint or self.codec).decode(probabilities)
 
     def tempered(self, outputs: Any, temperature: float) -> Any:
@@ -377,8 +399,9 @@ class Recognition(Task):
             self.findings.warn(
                 "abstention", f"RapidOCR abstains by its own setting. Set its Global.text_score to {limit}."
             )
-        if self._allowed:
-            self.findings.warn("constraint", "RapidOCR decodes by itself, without this model's pattern or lexicon.")
+        if self._allowed or self._language_model:
+            message = "RapidOCR decodes by itself, without this model's pattern, lexicon or language model."
+            self.findings.warn("constraint", message)
         if self.codec.reverse_readings:
             self.findings.warn(
                 "right_to_left", "RapidOCR will give this model's readings from left to right, as they are on the page."

@@ -96,7 +96,7 @@ class OpenOcrRecognition(Recognition):
         """OpenOCR's are checked by building them."""
 
     def _allowed_by_config(self) -> dict[str, Any]:
-        for key in self.config["PostProcess"].keys() & {"pattern", "lexicon"}:
+        for key in self.config["PostProcess"].keys() & {"pattern", "lexicon", "language_model"}:
             raise self.config["PostProcess"].error("OpenOCR's decoding takes no constraint. Remove it.", key)
         return {}
 
