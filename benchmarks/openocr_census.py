@@ -67,7 +67,7 @@ def verdict(config: Path, root: Path, labels: Path, lmdb: Path, image: Path, out
             return "fails: it did not make 2 steps and score 4 samples"
         status, log = command("predict", output / "best.pth", image)
     if status:
-        return f"fails: {log.rpartition('Error: ')[2].strip().replace(str(root), '')[:300]}"
+        return f"fails: {log.partition('Error: ')[2].strip().replace(str(root), '')[:300]}"
     return "passes, with OpenOCR's parts" if "are OpenOCR's" in log else "passes, natively"
 
 

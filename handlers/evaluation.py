@@ -108,6 +108,7 @@ class Evaluation(Handler):
             return
         self._evaluated_step = engine.state.iteration
         run = run_state(engine)
+        run.evaluated_step = engine.state.iteration
         for name, module in {"model": self._model, **run.averages}.items():
             started = time.perf_counter()
             broadcast_buffers(module)

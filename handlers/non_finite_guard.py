@@ -54,7 +54,7 @@ class NonFiniteGuard(Handler):
         self._sound_statistics: Tensor | None = None
         self._skipped: Tensor = torch.tensor(0)
         self._in_a_row: Tensor = torch.tensor(0)
-        self._updates, self._is_accumulating = 0, False
+        self._updates, self._known_skipped, self._is_accumulating = 0, 0, False
         self._earlier_losses: Tensor | float = 0.0
 
     def attach(self, engine: Engine) -> None:
@@ -63,7 +63,7 @@ class NonFiniteGuard(Handler):
         before_update(engine, self._optimizer, self._inspect)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         engine.add_event_handler(Events.COMPLETED, self._refuse_useless_run)
-        run_state(engine).gauges.append(lambda: {"skipped_updates": int(self._skipped)} if self._skipped else {})
+        run_state(engine).gauges.append(lambda: {"skipped_updates": self._known_skipped} if self._known_skipped else {})
 
     def _remember_statistics(self, engine: Engine) -> None:
         if self._statistics and not self._is_accumulating:
@@ -92,9 +92,12 @@ class NonFiniteGuard(Handler):
         if self._is_accumulating:
             return
         self._earlier_losses = 0.0
-        if (not on_host(self._in_a_row) and self._updates % self.patience) or not self._in_a_row:
+        if not on_host(self._in_a_row) and self._updates % self.patience:
             return
-        if self._in_a_row >= self.patience:
+        in_a_row, self._known_skipped = torch.stack([self._in_a_row, self._skipped]).tolist()
+        if not in_a_row:
+            return
+        if in_a_row >= self.patience:
             self._fail(engine)
         logger.warning("Step %d: the loss or gradient is not finite; the update was skipped.", engine.state.iteration)
 
@@ -120,4 +123,4 @@ class NonFiniteGuard(Handler):
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         self._skipped, self._in_a_row = torch.tensor(state["skipped"]), torch.tensor(state["in_a_row"])
-        self._updates = state["updates"]
+        self._updates, self._known_skipped = state["updates"], state["skipped"]

@@ -10,7 +10,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from .core.collective import gather, on_any_rank, rank
+from .core.collective import ask_all_ranks, gather, rank
 from .core.errors import DataError
 from .core.handler import Handler
 from .core.limits import require_range
@@ -45,15 +45,20 @@ class SkippedSamples(Handler):
 
     def attach(self, engine: Engine) -> None:
         super().attach(engine)
-        engine.add_event_handler(Events.ITERATION_STARTED, self._note)
+        engine.add_event_handler(Events.ITERATION_STARTED, self._ask)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._note)
 
-    def _note(self, engine: Engine) -> None:
+    def _ask(self, engine: Engine) -> None:
+        """The ranks' answers travel while the step runs."""
         batch = engine.state.batch
         reported: Mapping[str, str] = batch.get("skipped", {}) if isinstance(batch, Mapping) else {}
-        new = {sample: reason for sample, reason in reported.items() if sample not in self._reasons}
-        if not on_any_rank(bool(new)):
+        self._new = {sample: reason for sample, reason in reported.items() if sample not in self._reasons}
+        self._has_any_rank_news = ask_all_ranks(bool(self._new))
+
+    def _note(self, engine: Engine) -> None:
+        if not self._has_any_rank_news():
             return
-        for found in gather(new):
+        for found in gather(self._new):
             for sample, reason in found.items():
                 logger.warning("Passing over %s: %s.", sample, reason)
             self._reasons.update(found)

@@ -19,6 +19,7 @@ from .handlers.core.loss_terms import ForwardPass, with_loss_terms
 from .handlers.core.randomness import seed_step
 from .handlers.core.run_state import run_state
 from .handlers.core.stopping import agree_on_stops
+from .handlers.gradient_clip import parameters_of
 
 
 def create_trainer(
@@ -79,17 +80,18 @@ def create_trainer(
 
 
 def _update(optimizer: Optimizer, scaler: GradScaler | None, veto: bool | Tensor) -> None:
-    if scaler:
-        if not veto:
-            scaler.step(optimizer)
-        scaler.update()
-    elif isinstance(veto, Tensor) and veto.is_cuda and optimizer.defaults.get("fused"):
-        # Fused optimizers skip by a flag on the device, which is how GradScaler avoids a wait.
+    if isinstance(veto, Tensor) and veto.is_cuda and getattr(optimizer, "_step_supports_amp_scaling", False):
+        # Such an optimizer skips by a flag on the device, which is how GradScaler avoids a wait.
+        gradients = [parameter.grad for parameter in parameters_of(optimizer) if parameter.grad is not None]
+        if scaler and gradients:
+            veto = veto | ~torch.stack(torch._foreach_norm(gradients)).sum().isfinite()
         vars(optimizer).update(found_inf=veto.float(), grad_scale=None)
         optimizer.step()
         del vars(optimizer)["found_inf"], vars(optimizer)["grad_scale"]
     elif not veto:
-        optimizer.step()
+        scaler.step(optimizer) if scaler else optimizer.step()
+    if scaler:
+        scaler.update()
 
 
 def _detached(value: Any) -> Any:
@@ -113,8 +115,8 @@ def create_evaluator(
         inputs, targets = prepare(batch)
         started = time.perf_counter()
         outputs = infer(inputs, targets)
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
+        if device.type != "cpu":
+            torch.accelerator.synchronize(device)
         return {"y_pred": outputs, "y": targets, "inputs": inputs, "seconds": time.perf_counter() - started}
 
     return _quiet(Engine(step))

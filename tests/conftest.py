@@ -1,6 +1,7 @@
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the models are tiny, and tests run side by side
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # they count on the CPU's exactness; make gpu-check is for GPUs
 
 import json
 import shutil

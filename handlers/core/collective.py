@@ -37,11 +37,26 @@ def _host_group() -> Any:
 
 
 def on_any_rank(flag: bool) -> bool:
+    return ask_all_ranks(flag)()
+
+
+def ask_all_ranks(flag: bool) -> Callable[[], bool]:
+    """Start ``on_any_rank`` behind the caller's work. Every rank must later call what it gives, for the answer."""
     if world_size() == 1:
-        return flag
+        return lambda: flag
     count = torch.tensor([int(flag)])
-    dist.all_reduce(count, group=_host_group())
-    return bool(count)
+    work = dist.all_reduce(count, group=_host_group(), async_op=True)
+
+    def answer() -> bool:
+        work.wait()
+        return bool(count)
+
+    return answer
+
+
+def hosts_run_ahead() -> bool:
+    """Of their GPUs. On CPUs the ranks wait for each other in every step as it is."""
+    return world_size() > 1 and dist.get_backend() != "gloo"
 
 
 def gather(value: T) -> list[T]:

@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from ignite.engine import Engine, Events
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from .events import EvaluationEvents, at_epoch_end, on_step_end
 from .handler import Handler
 from .limits import MOST_ITEMS, require_range
 from .plain_values import plain
-from .run_state import EvaluationResult, logged_values, step_losses
+from .run_state import EvaluationResult, logged_values, on_host, run_state, step_losses
 
 
 class RecordLogger(Handler):
@@ -42,6 +43,7 @@ class RecordLogger(Handler):
         super().attach(engine)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._note_losses)
         if rank() == 0:
+            engine.add_event_handler(Events.STARTED, lambda engine: setattr(run_state(engine), "logged", (-1, {})))
             engine.add_event_handler(Events.STARTED, self.open)
             on_step_end(engine, self._log_training)
             on_evaluation(engine, self._log_evaluation, EvaluationEvents.SELECTED)
@@ -65,8 +67,14 @@ class RecordLogger(Handler):
         if step == self._logged_step or not self._recent or (step % self.every and not at_epoch_end(engine)):
             return
         self._logged_step = step
+        run = run_state(engine)
+        if run.logged[0] != step:  # the first logger waits for the device on behalf of all
+            _bring_to_host(
+                [losses for each in run.handlers if isinstance(each, RecordLogger) for losses in each._recent.values()]
+            )
+            run.logged = step, plain(logged_values(engine))
         values: dict[str, Any] = {name: _median(losses) for name, losses in self._floats().items()}
-        self.write(engine, "train", plain(_numbers(running_metrics(engine)) | values | logged_values(engine)))
+        self.write(engine, "train", plain(_numbers(running_metrics(engine)) | values | run.logged[1]))
 
     def _log_evaluation(self, engine: Engine, result: EvaluationResult) -> None:
         self._log_training(engine)  # a step's training values come before its scores
@@ -89,6 +97,13 @@ class RecordLogger(Handler):
 
 def _numbers(scores: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in plain(scores).items() if not isinstance(value, dict | list)}
+
+
+def _bring_to_host(windows: list[deque[Tensor | float]]) -> None:
+    waiting = [(window, k, loss) for window in windows for k, loss in enumerate(window) if not on_host(loss)]
+    numbers = torch.stack([torch.as_tensor(loss).float() for _, _, loss in waiting]).tolist() if waiting else []
+    for (window, position, _), number in zip(waiting, numbers, strict=True):
+        window[position] = number
 
 
 def _median(losses: list[float]) -> float | None:

@@ -65,6 +65,9 @@ class RunState:
     skip_update: bool | Tensor = False
     """Set through ``veto_update``."""
     stop: Stop | None = None
+    stop_question: Callable[[], bool] | None = None
+    """Whether any rank wanted to stop at the update before."""
+    evaluated_step: int = -1
     is_complete: bool = False
     """True once the last step is done, after which there is nothing left to stop."""
     has_evaluation: bool = False
@@ -84,6 +87,8 @@ class RunState:
     """Values to log with the loss. They are called only when a line is logged, so they may wait for the device."""
     values: dict[str, Any] = field(default_factory=dict)
     """Set through ``log_value``."""
+    logged: tuple[int, dict[str, Any]] = field(default_factory=lambda: (-1, {}))
+    """The step at which all those were last read, and what they were."""
     loss_terms: dict[str, Callable[[Any], Tensor]] = field(default_factory=dict)
     collects_loss_terms: bool = False
     losses: tuple[object, int, dict[str, Tensor]] = (None, -1, {})
@@ -166,7 +171,11 @@ def step_losses(engine: Engine) -> dict[str, Tensor]:
         scalars = _scalars_of(output)
         if "loss" not in scalars:
             raise TypeError("engine.state.output holds no loss: return it from the step, or a dict with a 'loss' entry")
-        run.losses = (output, engine.state.iteration, {name: mean_of_ranks(value) for name, value in scalars.items()})
+        if len({(value.device, value.dtype) for value in scalars.values()}) == 1 < len(scalars):  # in one exchange
+            means = list(mean_of_ranks(torch.stack(list(scalars.values()))))
+        else:
+            means = [mean_of_ranks(value) for value in scalars.values()]
+        run.losses = (output, engine.state.iteration, dict(zip(scalars, means, strict=True)))
     return run.losses[2]
 
 

@@ -6,8 +6,8 @@ import logging
 
 from ignite.engine import Engine, Events
 
-from .collective import gather, on_any_rank
-from .events import on_step_end, total_steps
+from .collective import ask_all_ranks, gather, hosts_run_ahead
+from .events import at_epoch_end, on_step_end, total_steps
 from .run_state import Stop, run_state
 
 logger = logging.getLogger(__name__)
@@ -51,9 +51,26 @@ def _settle(engine: Engine) -> None:
     if run.publish_scores:
         run.publish_scores()
     if engine.state.iteration == total_steps(engine):
+        if run.stop_question:
+            run.stop_question()
+        run.stop_question = None
         run.is_complete, run.stop = True, None
-    elif not run.mid_accumulation and on_any_rank(run.stop is not None):
+    elif not run.mid_accumulation and _is_wanted(engine):
         # A final stop outranks a pause, or the resumed run would train past it.
         run.stop = max((stop for stop in gather(run.stop) if stop), key=lambda stop: stop.finished)
         logger.info("Stopping at step %d: %s.", engine.state.iteration, run.stop.reason)
         engine.terminate()
+
+
+def _is_wanted(engine: Engine) -> bool:
+    """By any rank. On GPUs the answer is read an update later, unless the ranks have just met in any case."""
+    run, earlier = run_state(engine), run_state(engine).stop_question
+    run.stop_question = None
+    if earlier and earlier():
+        return True
+    question = ask_all_ranks(run.stop is not None)
+    have_met = at_epoch_end(engine) or run.evaluated_step == engine.state.iteration
+    if hosts_run_ahead() and not have_met:
+        run.stop_question = question
+        return False
+    return question()

@@ -71,7 +71,9 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(result.account | {"out": str(out)})
         return
-    print(one_line(f"Wrote {out}. On {result.account['num_samples']:,} samples, with 95% intervals:"))
+    print(
+        one_line(f"Wrote {out}. On {result.account['num_samples']:,} samples, with 95% intervals for as many others:")
+    )
     for line in _lines(result.account):
         print(one_line(f"  {line}"))
 

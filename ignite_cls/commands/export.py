@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import logging
+import tempfile
+from pathlib import Path
 
 from ..errors import UserError, listed
 from .options import add_force, add_overrides, add_trust, new_file
@@ -16,6 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="FILE.onnx")
     parser.add_argument("--data", metavar="DATA", help="images to verify with (default: the model's Eval data)")
     parser.add_argument("--for", dest="program", choices=["rapidocr"], help="write a recogniser as RapidOCR loads it")
+    parser.add_argument("--int8", action="store_true", help="quantise to 8 bits, on the images of DATA")
+    parser.add_argument(
+        "--max-loss", type=float, metavar="SHARE", help="refuse --int8 if the accuracy falls by more (default: 0.02)"
+    )
     add_force(parser)
     add_trust(parser)
     add_overrides(parser)
@@ -24,8 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if not arguments.out.endswith(".onnx"):
         raise UserError(f"--out {arguments.out}: the name must end in .onnx.")
+    if arguments.int8 and arguments.program:
+        raise UserError("--int8 cannot go with --for: RapidOCR prepares images in its own way. Give one of the two.")
+    if arguments.max_loss is not None and not (arguments.int8 and 0 <= arguments.max_loss <= 1):
+        raise UserError("--max-loss is a share from 0 to 1, such as 0.02, and goes with --int8.")
     out = new_file(arguments.out, arguments.force)
     from ..deployment.exporting import export, export_for
+    from ..deployment.quantising import quantise
     from ..evaluation.data import read_evaluation_data
     from ..experiment.model_file import open_model
 
@@ -39,6 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.data:
             raise
         cause = str(error).splitlines()[0]
+        if arguments.int8:
+            raise UserError(f"--int8 needs labelled images. Pass --data. {cause}") from None
         logger.warning(
             "The model's Eval data is not at hand, so it is verified on noise. Pass --data for real images. %s", cause
         )
@@ -46,6 +59,12 @@ def run(arguments: argparse.Namespace) -> None:
         count, gap = export_for(arguments.program, trained, feed, out)
         print(f"Wrote {out}. On {count} images, fed as RapidOCR does, its outputs were at most {gap:.1e} from torch's.")
         print(f'Use it: RapidOCR(params={{"Rec.model_path": {str(out)!r}}})')
+        return
+    if arguments.int8 and feed:
+        with tempfile.TemporaryDirectory() as folder:
+            export(trained, feed, exact := Path(folder, "float32.onnx"))
+            limit = 0.02 if arguments.max_loss is None else arguments.max_loss
+            print(f"Wrote {out}. {quantise(trained, feed, exact, out, limit)}")
         return
     result = export(trained, feed, out)
     print(

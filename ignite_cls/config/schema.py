@@ -51,7 +51,7 @@ class Global(_Keys):
     grad_clip_val: float | None = 0
     use_sync_bn: bool = False
     channels_last: bool = True
-    compile: bool = False
+    compile: bool | Literal["reduce-overhead", "max-autotune"] = False
     deterministic: bool = False
     use_ema: bool = False
     all_ema: bool = True

@@ -51,6 +51,10 @@ class InMemory:
         memory = cls(samples, pipeline, size)
         return memory if len(samples) > _MOST_DECODED_AT_ONCE or memory._fill() else None
 
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._is_kept.all())
+
     def _fill(self) -> bool:
         """False if the images turn out to differ in size."""
         for sample in range(len(self._samples)):

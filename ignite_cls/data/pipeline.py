@@ -14,11 +14,11 @@ from torch import Tensor
 from ..config.components import construct
 from ..config.schema import operations_of
 from ..config.section import Section, to_plain
-from ..handlers.core.randomness import seed_all
 from .images import Picture, Stored, as_array, stored_size
 from .transforms.batched import AlternatingFlip, BatchOperation, Draws
 from .transforms.catalogue import DECODERS, OWN_OPERATIONS, Operation, as_batch_operation, build_operation, size_after
 from .transforms.decoders import in_mode
+from .transforms.normalised import transformed
 from .transforms.text_resize import BucketResize, Span, TextResize
 from .transforms.turning import TurnTallText
 
@@ -194,11 +194,8 @@ class Pipeline:
             spans, columns = pixels.spans.to(device, non_blocking=True), torch.arange(images.shape[2], device=device)
             inputs.mul_(((columns >= spans[:, :1]) & (columns < spans[:, 1:]))[:, None, :, None])
         inputs = inputs.permute(0, 3, 1, 2)
-        for index in range(len(inputs) if self._after_normalize else 0):
-            if draws:
-                seed_all(int(draws.seeds[index]) // 2, device)
-            for operation in self._after_normalize:
-                inputs[index] = operation(inputs[index])
+        if self._after_normalize:
+            return transformed(inputs, self._after_normalize, draws.seeds if draws else None)
         return inputs
 
     def _scale_and_shift(self, device: torch.device, width: int) -> tuple[Tensor, Tensor]:

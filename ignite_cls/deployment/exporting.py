@@ -23,7 +23,7 @@ from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
 from ..models.graph.reading import trace
-from ..models.onnx_file import OnnxModel, onnx_metadata, with_checksum
+from ..models.onnx_file import OnnxModel, onnx_metadata, with_metadata
 from ..tasks.base import ExportPlan, Task
 
 logger = logging.getLogger(__name__)
@@ -55,9 +55,8 @@ def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> 
         "calibration": trained.task.calibration.describe(),
         "net_info": net_info(trained.model, input_shape),
     }
-    onnx.helper.set_model_props(graph, onnx_metadata(description))
     with atomic_path(out) as partial:
-        partial.write_bytes(with_checksum(graph.SerializeToString()))
+        partial.write_bytes(with_metadata(graph, onnx_metadata(description)))
         return _verify(trained, OnnxModel(partial), _inputs(feed, input_shape), plan.other_widths)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from ..tasks.calibration import Calibration
 from ..tasks.ensemble import PredictOptions
 from ..tasks.results import Prediction
 
+_BATCHES_SORTED = 16
 _ONE_INPUT = (str, os.PathLike, bytes, Image.Image, np.ndarray, Tensor)
 
 
@@ -74,6 +77,7 @@ class Predictor:
         settings = [*([] if device == "auto" else [f"Global.device={device}"]), *as_strings(overrides)]
         self._models = [open_model(os.fspath(file), settings, trust_code) for file in files]
         members = [trained.as_member(os.fspath(file)) for file, trained in zip(files, self._models, strict=True)]
+        members = [replace(member, batch_size=batch_size) for member in members]
         self._task, self._batch_size = self._models[0].task, batch_size
         options = PredictOptions(
             top_k, allowed_characters, flip, pattern, None if lexicon is None else os.fspath(lexicon), rotations
@@ -125,7 +129,7 @@ class Predictor:
         return predictions[0]
 
     def predict(self, inputs: Any) -> Iterator[Prediction]:
-        """Predictions in input order, a batch in memory at a time. An unreadable image gives one with ``error`` set."""
+        """Predictions in input order, a few batches in memory at once. An unreadable image has its ``error``."""
         for chunk in self._chunks(inputs, self._ensemble.load):
             readable = [loaded for _, loaded, _ in chunk if loaded]
             answers = map(self._calibration.decided, self._ensemble.answer(readable) if readable else ())
@@ -134,8 +138,22 @@ class Predictor:
 
     def _chunks(self, inputs: Any, load: Callable[[Stored], Any]) -> Iterator[list[tuple[str | None, Any, str | None]]]:
         images = _expanded([inputs] if _is_one_image(inputs) else inputs)
-        while chunk := [_loaded(image, load) for image in islice(images, self._batch_size)]:
-            yield chunk
+        if isinstance(inputs, Iterator):  # which may be a camera, so no answer waits for later images
+            while chunk := [_loaded(image, load) for image in islice(images, self._batch_size)]:
+                yield chunk
+            return
+        # Text is run in batches of one width, which fill up only among many crops.
+        most = _BATCHES_SORTED if self._task.outputs_per_column else 1
+        sizes = (self._batch_size * min(most, 2 ** min(number, 30)) for number in count())
+        with ThreadPoolExecutor(1, thread_name_prefix="decode") as decoder:
+
+            def start_next() -> Future[list[tuple[str | None, Any, str | None]]]:
+                return decoder.submit(list, map(partial(_loaded, load=load), list(islice(images, next(sizes)))))
+
+            coming = start_next()
+            while chunk := coming.result():
+                coming = start_next()
+                yield chunk
 
 
 def _loaded(image: Any, load: Callable[[Stored], Any]) -> tuple[str | None, Any, str | None]:

@@ -19,6 +19,7 @@ from ..experiment.trained_model import TrainedModel
 from ..handlers.core.plain_values import plain
 from ..handlers.core.randomness import generator
 from ..handlers.progress import progress_bar
+from ..runtime.device import true_float32
 from ..tasks.base import Task
 from ..tasks.calibration import Calibration
 from .operating_points import Targets, calibration_error, choose_min_confidence, choose_thresholds, rates_at, share
@@ -96,7 +97,8 @@ def _raw_batches(trained: TrainedModel, feed: EvaluationSamples) -> Iterator[_Ba
     with progress_bar(feed.batch_count, "calibrate", "batch") as bar:
         for batch in replace(feed, requests=[feed.requests[k] for k in order]).batches(skipped):
             inputs, targets = feed.prepare(batch, trained.runtime.device)
-            outputs = trained.task.infer(trained.model, trained.runtime.in_memory_format(inputs), targets)
+            with true_float32():
+                outputs = trained.task.infer(trained.model, trained.runtime.in_memory_format(inputs), targets)
             yield _Batch(outputs, targets, batch["labels"])
             bar.update()
     if skipped:

@@ -13,7 +13,6 @@ from scipy.special import expit
 
 from ..errors import UserError, listed
 from ..handlers.metrics.detection_scores import ThresholdSweep
-from ..pages.intervals import wilson
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +32,17 @@ class Targets:
 
 
 def share(are_counted: np.ndarray) -> dict[str, Any]:
-    """With its 95% interval."""
+    """With its 95% interval for another set of this size. Both sets vary, which doubles the variance."""
     if not len(are_counted):
         return {"value": None, "interval": None, "count": 0}
     value = float(are_counted.mean())
-    return {"value": value, "interval": list(wilson(value, len(are_counted))), "count": len(are_counted)}
+    return {"value": value, "interval": _wilson(value, len(are_counted) / 2), "count": len(are_counted)}
+
+
+def _wilson(value: float, count: float) -> list[float]:
+    weight = 1.96**2 / count
+    half_width = math.sqrt(weight * value * (1 - value) + weight**2 / 4)
+    return [min(1.0, max(0.0, (value + weight / 2 + sign * half_width) / (1 + weight))) for sign in (-1, 1)]
 
 
 def calibration_error(confidences: np.ndarray, are_right: np.ndarray) -> float:

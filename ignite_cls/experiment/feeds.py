@@ -19,6 +19,7 @@ from ..data.feeds import EvaluationSamples, TrainingSamples
 from ..data.holding_out import shared_groups
 from ..data.order import evaluation_requests, source_quotas
 from ..data.pipeline import Pipeline
+from ..data.resident import ResidentSamples
 from ..data.reweighing import OrderRules
 from ..data.samplers import SAMPLERS, PlainSampler, Population, RatioSampler, WeightedSampler, aspect_buckets
 from ..data.screening import LabelCheck, report_losses, screen
@@ -34,6 +35,8 @@ from .splits import Split
 logger = logging.getLogger(__name__)
 
 _MOST_PATHS_COMPARED = 1_000_000
+
+_MOST_WORKERS = 32
 
 
 @dataclass
@@ -135,7 +138,8 @@ class FeedBuilder:
                 "Set drop_last: false, or lower batch_size_per_card.",
                 "drop_last",
             )
-        return TrainingSamples(maker, *self._loading(loader, maker), order)
+        is_resident = self.runtime.device.type != "cpu" and ResidentSamples.suits(maker)
+        return (ResidentSamples if is_resident else TrainingSamples)(maker, *self._loading(loader, maker), order)
 
     def evaluation_feed(self, split: Split, pipeline: Pipeline) -> EvaluationSamples:
         loader = split.settings.loader
@@ -194,5 +198,5 @@ class FeedBuilder:
         if workers is None:
             # On a CPU a worker takes a core from the model, which pays only when there are many.
             spare = cores_per_rank() - 1 if on_gpu else cores_per_rank() // 8
-            workers = 0 if maker.memory and not maker.pipeline.sample_operations else min(8, spare)
+            workers = 0 if maker.memory and not maker.pipeline.sample_operations else min(_MOST_WORKERS, spare)
         return workers, on_gpu and loader.pin_memory is not False

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import nn
 
 from ..config.components import is_import_path
@@ -15,6 +16,7 @@ from ..config.schema import Config, operations_of
 from ..data.pipeline import Pipeline
 from ..data.samples import Samples
 from ..errors import UserError, first_line, listed
+from ..handlers.core.errors import TrainingError
 from ..handlers.core.randomness import derive_seed, seed_host
 from ..models.allocation_limit import AllocationLimit, TooLarge
 from ..models.pretrained import Pretrained
@@ -114,7 +116,11 @@ def place_model(model: nn.Module, task: Task, runtime: Runtime, pipeline: Pipeli
     channels, height, width = pipeline.input_shape
     try:
         runtime.place(model, pipeline.input_shape)
+    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        raise TrainingError(f"The model cannot run on {runtime.device}: {first_line(error)}.") from None
     except (RuntimeError, AssertionError, ValueError) as error:
+        if "can't allocate memory" in str(error) or "out of memory" in str(error):
+            raise MemoryError from None
         raise task.config["Architecture"].error(
             f"the model cannot take images of {height} x {width} with {channels} channels: {first_line(error)}. "
             "Change input_size, the resize in the transforms, or the model."

@@ -72,7 +72,7 @@ def model_from_config(config: Config) -> TrainedModel:
     model = model_for(task, stored["state_dict"], pretrained.origin) if pretrained else fresh_model(task)
     if pretrained:
         loaded, _ = load_pretrained(model, pretrained, task)
-        if loaded.fresh:
+        if any(not layer.lower().startswith("aux") for layer in loaded.fresh):  # those heads only help in training
             raise misfit_of_labels(pretrained, loaded, task)
     pipelines = plan_pipelines(task, model, samples, pretrained, for_testing_only=True)
     return TrainedModel.placed(task, model, pipelines.evaluation, stored.get("evaluation"))

@@ -47,8 +47,8 @@ def _seconds_each(action: Callable[[], object], device: torch.device, runs: int)
     for _ in range(_WARM_UP_RUNS + runs):
         started = time.perf_counter()
         action()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
+        if device.type != "cpu":
+            torch.accelerator.synchronize(device)
         times.append(time.perf_counter() - started)
     return times[_WARM_UP_RUNS:]
 
@@ -97,7 +97,7 @@ def profile_data(experiment: Experiment, runs: int) -> dict[str, Any]:
             samples += len(trainer.feed.prepare(other, device)[0])
         loader_speed = samples / (time.perf_counter() - started)
     step_seconds = _seconds_each(lambda: trainer.engine.run([batch]), device, min(runs, 10))
-    model_speed = len(batch["images"]) / float(np.median(step_seconds))
+    model_speed = len(trainer.feed.prepare(batch, device)[0]) / float(np.median(step_seconds))
     return {
         "loader_samples_per_s": loader_speed,
         "model_samples_per_s": model_speed,

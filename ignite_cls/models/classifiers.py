@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,7 @@ from ..errors import UserError, first_line, import_extra, suggest
 from .hub import HubClassifier, describe_hub_model, hub_weights
 from .networks import build_network, new_network
 from .small_cnn import SmallCNN
+from .timm_hub import describe_timm_model
 
 _OWN_KEYS = ("name", "pretrained", "input_size", "num_classes", "in_channels", "model_type", "algorithm")
 _LOAD_FILES = ("checkpoint_path", "pretrained_cfg", "pretrained_cfg_overlay", "cache_dir", "weights")
@@ -24,11 +26,13 @@ _WITH_AUXILIARY_HEADS = ("inception_v3", "googlenet")
 class InputDefaults:
     """How a model expects its images, where the config does not say."""
 
-    size: int = 224
+    size: int | tuple[int, int] = 224
     crop_share: float = 0.875
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    crop_mode: str = "center"
+    """As timm names them: ``squash`` gives up the aspect ratio, and ``border`` pads."""
 
 
 def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
@@ -50,14 +54,32 @@ def build_classifier(architecture: Section, num_classes: int) -> nn.Module:
         raise architecture.error(message, refused[0])
     source = _timm(architecture) if library == "timm" else _torchvision(architecture)
     try:
+        if library == "timm" and ":" in name:
+            return build_network(new_network("timm", describe_timm_model(name)), architecture, num_classes)
         if library == "timm":
             return _timm_model(architecture, num_classes=num_classes)
         defaults: dict[str, Any] = {}
         if name in _WITH_AUXILIARY_HEADS:  # their published weights expect the input to be rescaled
             defaults = {"init_weights": True, "transform_input": architecture.get("pretrained") is True}
+        if name.startswith("vit_"):  # its position table is made for one size
+            size = architecture.get("input_size") or source.get_model_weights(name).DEFAULT.transforms().crop_size
+            defaults = {"image_size": size if isinstance(size, int) else size[0]}
         return source.get_model(name, num_classes=num_classes, **defaults | to_plain(options))
     except Exception as error:  # the libraries refuse a bad option, or fail to fetch a config, with any type
         raise architecture.error(f"{architecture['name']} cannot be built: {first_line(error)}.") from None
+
+
+def rescales_input(architecture: Section, checkpoint: Mapping[str, Any]) -> bool:
+    """Whether these weights need torchvision's ``transform_input``, as the published ones of two models do."""
+    if architecture.get("name") not in [f"torchvision:{name}" for name in _WITH_AUXILIARY_HEADS]:
+        return False
+    if "transform_input" in architecture or "task" not in checkpoint:
+        return "transform_input" not in architecture
+    trained_as = checkpoint["config"]["Architecture"]
+    return bool(
+        checkpoint["task"].get("transform_input")
+        or trained_as.get("transform_input", trained_as.get("pretrained") is True)
+    )
 
 
 def _hub_classifier(architecture: Section, num_classes: int) -> nn.Module:
@@ -137,10 +159,17 @@ def input_defaults(architecture: Section, model: nn.Module, for_testing_only: bo
     if isinstance(model, HubClassifier):
         defaults = InputDefaults(**model.network["input"])
     elif published := getattr(model, "pretrained_cfg", None):
-        prefix = "test_" if for_testing_only and published.get("test_input_size") else ""
-        size = architecture.get("img_size") or published[f"{prefix}input_size"][-1]
-        crop_share = published.get(f"{prefix}crop_pct") or published.get("crop_pct") or 0.875
-        defaults = InputDefaults(size, crop_share, published["interpolation"], published["mean"], published["std"])
+        tested = {
+            key.removeprefix("test_"): value for key, value in published.items() if key.startswith("test_") and value
+        }
+        used: dict[str, Any] = {"crop_pct": 0.875, "crop_mode": "center"} | {
+            key: value for key, value in published.items() if value
+        }
+        used |= tested if for_testing_only else {}
+        size = architecture.get("img_size") or tuple(used["input_size"][-2:])
+        defaults = InputDefaults(
+            size, *(used[key] for key in ("crop_pct", "interpolation", "mean", "std", "crop_mode"))
+        )
     elif library == "torchvision":
         preset = _torchvision(architecture).get_model_weights(name).DEFAULT.transforms()
         size = preset.crop_size[0]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -20,7 +22,7 @@ def net_info(model: nn.Module, input_shape: tuple[int, int, int]) -> dict[str, A
     # The counter cannot see into the CPU's fused attention and LSTM kernels.
     with (
         evaluation_mode(model),
-        torch.no_grad(),
+        _without_gradients(parameters),
         sdpa_kernel(SDPBackend.MATH),
         torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         FlopCounterMode(display=False) as counter,
@@ -31,3 +33,17 @@ def net_info(model: nn.Module, input_shape: tuple[int, int, int]) -> dict[str, A
         "flops": counter.get_total_flops(),
         "input_shape": list(input_shape),
     }
+
+
+@contextmanager
+def _without_gradients(parameters: list[nn.Parameter]) -> Iterator[None]:
+    """Even under ``no_grad`` a view of a parameter asks for one, which the counter cannot follow."""
+    trained = [parameter for parameter in parameters if parameter.requires_grad]
+    try:
+        for parameter in trained:
+            parameter.requires_grad_(False)
+        with torch.no_grad():
+            yield
+    finally:
+        for parameter in trained:
+            parameter.requires_grad_(True)

@@ -15,7 +15,7 @@ class OnePixelConv2d(nn.Conv2d):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or x.is_cuda or not _overhangs(self, x):
+        if not self.training or not x.is_cpu or not _overhangs(self, x):
             return super().forward(x)
         (top, left), (height, width) = map(int, self.padding), x.shape[2:]
         # Channels last, so that the weight's gradient comes back in the weight's own layout.

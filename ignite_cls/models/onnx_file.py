@@ -28,7 +28,6 @@ def onnx_metadata(description: Mapping[str, Any]) -> dict[str, str]:
     scores = description["evaluation"] or {}
     entries = {
         "format_version": ONNX_FORMAT_VERSION,
-        "checksum": _UNSIGNED,
         **description,
         "labels": description["task"]["labels"],
         "positive_class": description["config"]["Metric"].get("positive_class"),
@@ -38,8 +37,10 @@ def onnx_metadata(description: Mapping[str, Any]) -> dict[str, str]:
     return {key: json.dumps(value) for key, value in entries.items()}
 
 
-def with_checksum(content: bytes) -> bytes:
-    """The serialised file, with the digest of all its other bytes in its metadata."""
+def with_metadata(graph: Any, metadata: Mapping[str, str]) -> bytes:
+    """The serialised ``ModelProto``, with the digest of all its other bytes as the ``checksum``."""
+    import_extra("onnx", "onnx").helper.set_model_props(graph, {**metadata, "checksum": json.dumps(_UNSIGNED)})
+    content = graph.SerializeToString()
     return content.replace(_UNSIGNED.encode(), _digest(content).encode())
 
 
@@ -100,4 +101,6 @@ class OnnxModel(nn.Module):
         return {key: json.loads(metadata[key]) for key in keys}
 
     def forward(self, images: Tensor) -> Tensor:
-        return torch.from_numpy(self._session.run(None, {self._input: images.contiguous().numpy()})[0])
+        """On the CPU, wherever the images are."""
+        (outputs, *_) = self._session.run(None, {self._input: images.cpu().contiguous().numpy()})
+        return torch.from_numpy(outputs).to(images.device)

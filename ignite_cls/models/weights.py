@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import pickle
+import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -84,7 +86,7 @@ def load_weights(
     model: nn.Module, weights: Mapping[str, Tensor], origin: str, relabelling: Relabelling | None = None
 ) -> Loaded:
     own = model.state_dict()
-    offered = _with_matching_heads(weights, own)
+    offered = _with_matching_heads({_present_name(key, own): value for key, value in weights.items()}, own)
     if relabelling and list(relabelling.old) != list(relabelling.new):
         offered = _relabelled(offered, own, relabelling)
     fitting = {key: value for key, value in offered.items() if key in own and value.shape == own[key].shape}
@@ -95,7 +97,9 @@ def load_weights(
             f"Only {share:.1%} of the model's weights are in {origin}, so it is of another architecture: it has "
             f"{listed(weights, 2)}, and the model {listed(own, 2)}. Correct the Architecture or the path."
         )
-    model.load_state_dict(fitting, strict=False)
+    complete = copy.copy(own)  # with its layers' versions, without which MNASNet refuses any weights
+    complete.update(fitting)
+    model.load_state_dict(complete)
     fresh = [name for name in sizes if name not in fitting]
     loaded = Loaded(share, _layers(fresh), _layers([name for name in fresh if name in offered]))
     logger.info(
@@ -104,7 +108,14 @@ def load_weights(
         origin,
         listed(loaded.fresh) or "nothing",
     )
+    if sum(sizes[name] for name in fresh if name not in offered) > sum(sizes.values()) / 2:
+        logger.warning("Most of the model's weights are not in %s. Check that it is of this architecture.", origin)
     return loaded
+
+
+def _present_name(key: str, own: Mapping[str, Tensor]) -> str:
+    """torchvision's DenseNet files are from a time when a layer could be called 'norm.1'."""
+    return key if key in own else re.sub(r"(denselayer\d+\.(?:norm|conv))\.([12]\.)", r"\1\2", key)
 
 
 def _layers(parameter_names: list[str]) -> list[str]:

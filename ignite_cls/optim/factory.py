@@ -62,7 +62,9 @@ def build_optimizer(section: Section, model: nn.Module) -> Optimizer:
     grouping = construct(Grouping, section, ignored=section.keys() - ours - shared)
     groups = grouping.parameter_groups(model)
     provided: dict[str, Any] = {"params": groups}
-    if section["name"] in _KNOWN and not any(section.get(key) for key in ("foreach", "dampening")):
+    # Older releases of torch have a fused Adagrad for the CPU alone.
+    has_kernel = factory is not torch.optim.Adagrad or all(parameter.is_cpu for parameter in model.parameters())
+    if section["name"] in _KNOWN and has_kernel and not any(section.get(key) for key in ("foreach", "dampening")):
         provided["fused"] = True
     optimizer = construct(factory, section, provided, ignored=("name", *sorted(ours)))
     if factory is torch.optim.SGD and optimizer.defaults["fused"] and optimizer.defaults["momentum"]:

@@ -30,6 +30,8 @@ class ConvMuon(Optimizer):
     ``torch.optim.Muon`` takes matrices only. Kernel updates are scaled to the size of AdamW's, so one rate serves both.
     """
 
+    _step_supports_amp_scaling = True  # like a fused optimizer, it skips a step by ``found_inf``, a flag on the device
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -44,6 +46,11 @@ class ConvMuon(Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        skips, scale = getattr(self, "found_inf", None), getattr(self, "grad_scale", None)
+        if scale is not None:
+            torch._foreach_div_(
+                [p.grad for group in self.param_groups for p in group["params"] if p.grad is not None], scale
+            )
         for group in self.param_groups:
             others = []
             for parameter in group["params"]:
@@ -51,25 +58,30 @@ class ConvMuon(Optimizer):
                     continue
                 # A depthwise or single-channel kernel has too few directions for orthogonalising to help.
                 if parameter.ndim == 4 and parameter.shape[1] > 1:
-                    self._update_kernel(parameter, parameter.grad, group)
+                    self._update_kernel(parameter, parameter.grad, group, skips)
                 else:
                     others.append(parameter)
-            self._update_others(others, group)
+            self._update_others(others, group, skips)
 
-    def _update_kernel(self, kernel: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+    def _update_kernel(self, kernel: Tensor, gradient: Tensor, group: dict[str, Any], skips: Tensor | None) -> None:
         state = self.state[kernel]
         if not state:
             state["momentum_buffer"] = torch.zeros_like(kernel)
+        if skips is not None:  # so that the average stays as it is
+            gradient = torch.where(skips.bool(), state["momentum_buffer"], gradient)
         average = state["momentum_buffer"].lerp_(gradient, 1 - group["momentum"])
         direction = gradient.lerp(average, group["momentum"]).permute(0, 2, 3, 1)  # a view, in channels_last
         matrix = direction.flatten(1)
         if kernel.dtype == torch.float32 and has_fast_bfloat16(kernel.device):
             matrix = matrix.bfloat16()
         update = orthogonalised(matrix, group["ns_steps"]).reshape(direction.shape).permute(0, 3, 1, 2)
-        kernel.mul_(1 - group["lr"] * group["weight_decay"])
-        kernel.add_(update, alpha=-0.2 * group["lr"] * max(matrix.shape) ** 0.5)
+        updated = kernel if skips is None else kernel.clone()
+        updated.mul_(1 - group["lr"] * group["weight_decay"])
+        updated.add_(update, alpha=-0.2 * group["lr"] * max(matrix.shape) ** 0.5)
+        if skips is not None:
+            torch.where(skips.bool(), kernel, updated, out=kernel)
 
-    def _update_others(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+    def _update_others(self, parameters: list[Tensor], group: dict[str, Any], skips: Tensor | None) -> None:
         states = [self.state[parameter] for parameter in parameters]
         for parameter, state in zip(parameters, states, strict=True):
             if not state:
@@ -85,6 +97,7 @@ class ConvMuon(Optimizer):
             [],
             [state["step"] for state in states],
             fused=True,
+            found_inf=skips,
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,28 +32,54 @@ def wants_gpu(setting: str) -> bool:
 
 def choose_device(setting: str) -> torch.device:
     if not _DEVICE.fullmatch(setting.lower()):
-        raise UserError(f"Global.device: '{setting}' is no device. Choose from: auto, cpu, gpu, cuda:0.")
+        raise UserError(f"Global.device: '{setting}' is no device. Choose from: auto, cpu, gpu, cuda:0, mps.")
     if wants_gpu(setting) and torch.cuda.is_available():
         index = setting.partition(":")[2]
         if index.isdigit() and int(index) >= torch.cuda.device_count():
             raise UserError(f"Global.device is {setting}, but there are {torch.cuda.device_count()} GPUs. Lower it.")
         if world_size() > 1:
-            return torch.device("cuda", idist.get_local_rank())
+            return torch.device("cuda", own_gpu(idist.get_local_rank()))
         return torch.device("cuda", int(index) if index.isdigit() else 0)
+    if setting.lower().startswith(("auto", "gpu", "mps")) and world_size() == 1 and torch.backends.mps.is_available():
+        logger.info("Running on Apple's MPS, which is untried. If it fails, set Global.device: cpu.")
+        return torch.device("mps")
     if setting.lower() not in ("auto", "cpu"):
         logger.info("device: %s was asked for, but there is no such device here. Running on the CPU.", setting)
     return torch.device("cpu")
 
 
+def own_gpu(local_rank: int) -> int:
+    """Under SLURM's ``--gpus-per-task=1`` each rank sees only its own, as number 0."""
+    return local_rank % torch.cuda.device_count()
+
+
 def cores_per_rank() -> int:
-    return max(1, usable_cores() // (idist.get_nproc_per_node() if world_size() > 1 else 1))
+    ranks_here = idist.get_nproc_per_node() if world_size() > 1 else 1
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS"))
+    if ranks_here > 1 and tasks == str(world_size()):
+        # srun binds each task to its own cores, unless it is told not to.
+        on_node = int(os.environ.get("SLURM_CPUS_ON_NODE") or os.cpu_count() or 1)
+        return max(1, min(usable_cores(), int(os.environ.get("SLURM_CPUS_PER_TASK") or on_node // ranks_here)))
+    return max(1, usable_cores() // ranks_here)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """By default cuDNN rounds a convolution's inputs to 10 bits, which an exported model does not."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Where it is emulated, bfloat16 is 6 to 12 times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return (
+        device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
 
 
 @dataclass
@@ -71,6 +99,10 @@ class Runtime:
             if settings.deterministic:
                 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
                 torch.use_deterministic_algorithms(True, warn_only=True)
+                # With warn_only, these would keep a backward pass that adds in any order.
+                torch.backends.cuda.enable_flash_sdp(False)
+                torch.backends.cuda.enable_mem_efficient_sdp(False)
+                torch.backends.cuda.enable_cudnn_sdp(False)
         return cls(device, settings.channels_last)
 
     def amp_dtype(self, settings: Global) -> torch.dtype | None:
@@ -82,7 +114,7 @@ class Runtime:
             return torch.bfloat16
         if self.device.type == "cuda":
             return torch.float16
-        logger.info("use_amp has no effect: this CPU has no fast bfloat16, so training stays in float32.")
+        logger.info("use_amp has no effect: this device has no fast bfloat16, so training stays in float32.")
         return None
 
     def place(self, model: nn.Module, input_shape: tuple[int, int, int]) -> None:

@@ -12,7 +12,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -23,13 +23,13 @@ import torch
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
 from ..data.loader import explaining_dead_workers
-from ..errors import Interrupted, UserError
+from ..errors import Interrupted, UserError, first_line
 from ..handlers.core.collective import broadcast, on_any_rank, rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
 from ..handlers.core.processes import KILL_SIGNAL, STOP_SIGNALS, die_with_parent
 from ..handlers.storage.atomic_file import atomic_path
 from ..support.console import console_log
-from .device import wants_gpu
+from .device import own_gpu, wants_gpu
 from .rendezvous import init_method
 
 T = TypeVar("T")
@@ -66,25 +66,32 @@ def launch(function: Callable[[], T], device: str, nproc: int = 1, log_to: str =
     function = partial(_explained, function)
     if world_size() > 1:
         return function()
-    uses_gpus = wants_gpu(device) and torch.cuda.is_available()
+    has_gpus = torch.cuda.is_available()
+    uses_gpus = has_gpus and wants_gpu(device)
     backend = "nccl" if uses_gpus else "gloo"
     if nproc > 1:
         if "WORLD_SIZE" in os.environ and launched_ranks() > 1:
             raise UserError("torchrun has already started the processes. Leave out --nproc.")
         if uses_gpus and nproc > torch.cuda.device_count():
             raise UserError(f"--nproc {nproc} needs as many GPUs, and there are {torch.cuda.device_count()}. Lower it.")
-        with _without_slurm():
-            return _spawn(function, backend, nproc, log_to)
+        with _without_slurm(), nullcontext() if uses_gpus else _hiding_gpus():
+            return _spawn(function, backend, nproc, log_to, has_gpus)
     results = []
     options: dict[str, Any] = {"backend": backend, "init_method": init_method()} if launched_ranks() > 1 else {}
-    with _without_slurm("WORLD_SIZE" in os.environ), idist.Parallel(**options) as parallel:
+    with _without_slurm("WORLD_SIZE" in os.environ), ExitStack() as stack:
+        with _choosing_gpus(uses_gpus):
+            parallel = stack.enter_context(idist.Parallel(**options))
         parallel.run(lambda local_rank: results.append(function()))
     return results[0]
 
 
 def _explained(function: Callable[[], T]) -> T:
-    with explaining_dead_workers():
-        return function()
+    try:
+        with explaining_dead_workers():
+            return function()
+    except torch.OutOfMemoryError as error:
+        cause = first_line(error).partition(" Of the allocated")[0]
+        raise TrainingError(f"{cause} Lower the batch size, and make up for it with accumulation_steps.") from None
 
 
 @contextmanager
@@ -98,7 +105,29 @@ def _without_slurm(applies: bool = True) -> Iterator[None]:
             os.environ["SLURM_JOB_ID"] = job
 
 
-def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str) -> T:
+@contextmanager
+def _choosing_gpus(uses_gpus: bool) -> Iterator[None]:
+    """Ignite selects the GPU with the local rank's number, even for gloo, and fails if there is no such GPU."""
+    set_device = torch.cuda.set_device
+    vars(torch.cuda)["set_device"] = lambda local_rank: set_device(own_gpu(local_rank)) if uses_gpus else None
+    try:
+        yield
+    finally:
+        vars(torch.cuda)["set_device"] = set_device
+
+
+@contextmanager
+def _hiding_gpus() -> Iterator[None]:
+    """The same for ranks that start as new interpreters."""
+    before, os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES"), ""
+    try:
+        yield
+    finally:
+        del os.environ["CUDA_VISIBLE_DEVICES"]
+        os.environ.update({} if before is None else {"CUDA_VISIBLE_DEVICES": before})
+
+
+def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str, has_gpus: bool) -> T:
     received: list[int] = []
     launcher = os.getpid()
 
@@ -115,7 +144,7 @@ def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str) -> 
             os._exit(128 + number)
 
     # Forking spares each rank the import of torch. It is safe while this process has used neither threads nor CUDA.
-    start_method = "fork" if sys.platform == "linux" and not torch.cuda.is_available() else "spawn"
+    start_method = "fork" if sys.platform == "linux" and not has_gpus else "spawn"
     previous = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
     with tempfile.TemporaryDirectory(prefix="ignite_cls-") as scratch:
         death = None

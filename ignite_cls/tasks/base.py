@@ -27,6 +27,7 @@ from ..models.factory import new_model
 from ..models.features import head_input
 from ..models.networks import Network, build_network
 from ..models.onnx_file import OnnxModel
+from ..runtime.device import true_float32
 from ..support.findings import Findings
 from .calibration import Calibration
 from .ensemble import Ensemble
@@ -182,7 +183,9 @@ class Task(ABC):
         network = checkpoint.get("network") or {}
         named = (checkpoint.get("config") or {}).get("Architecture") or {}
         ours = to_plain(self.config["Architecture"].without("pretrained", "input_size"))
-        if network.get("kind") == "transformers" and all(named.get(key) == value for key, value in ours.items()):
+        if network.get("kind") in ("transformers", "timm") and all(
+            named.get(key) == value for key, value in ours.items()
+        ):
             self.network = network  # which spares fetching its config
 
     def follow_config(self) -> None:  # noqa: B027
@@ -216,7 +219,8 @@ class Task(ABC):
 
     def calibrated_outputs(self, model: nn.Module, inputs: Tensor, targets: Any) -> Any:
         """What ``infer`` gives, at the model's temperature. An exported model has that built in."""
-        outputs, temperature = self.infer(model, inputs, targets), self.calibration.temperature
+        with true_float32():
+            outputs, temperature = self.infer(model, inputs, targets), self.calibration.temperature
         return outputs if temperature == 1 or isinstance(model, OnnxModel) else self.tempered(outputs, temperature)
 
     @abstractmethod

@@ -38,6 +38,7 @@ class Member:
     model: nn.Module
     pipeline: Pipeline
     runtime: Runtime
+    batch_size: int = 1 << 30
 
     def infer(self, inputs: Tensor) -> Any:
         return self.task.calibrated_outputs(self.model, self.runtime.in_memory_format(inputs), None)
@@ -45,7 +46,8 @@ class Member:
     def in_batches(self, loaded: Sequence[Any], run: Callable[[Tensor], Iterable[Any]]) -> list[Any]:
         """What ``run`` gives for each image that the pipeline has loaded, run in batches of one shape."""
         results: list[Any] = [None] * len(loaded)
-        for group in inference_batches(loaded, self.task.outputs_per_column):
+        groups, size = inference_batches(loaded, self.task.outputs_per_column), self.batch_size
+        for group in (whole[start : start + size] for whole in groups for start in range(0, len(whole), size)):
             inputs = self.pipeline.to_inputs(Pixels.stack([loaded[k] for k in group]), self.runtime.device)
             for position, output in zip(group, run(inputs), strict=True):
                 results[position] = output

@@ -31,7 +31,7 @@ from .planning import (
     without_augmentation,
 )
 
-_SCALING = ("Resize", "RandomResizedCrop")
+_SCALING = ("Resize", "RandomResizedCrop", "FitAndCrop")
 _SIZING = (*_SCALING, "RandomCrop", "CenterCrop")
 
 
@@ -90,7 +90,12 @@ def plan_whole_images(
 
 def _crop(size: list[int], defaults: InputDefaults) -> list[Operation]:
     scaled = [math.floor(side / defaults.crop_share + 1e-9) for side in size]
-    resize = operation("Resize", size=scaled[0] if size[0] == size[1] else scaled, interpolation=defaults.interpolation)
+    is_own_oblong = size[0] != size[1] and tuple(size) == defaults.size
+    if defaults.crop_mode == "border" or (defaults.crop_mode == "center" and is_own_oblong):
+        framing = {"inside": defaults.crop_mode == "border", "fill": [round(255 * value) for value in defaults.mean]}
+        return [operation("FitAndCrop", size=size, scaled=scaled, **framing, interpolation=defaults.interpolation)]
+    keeps_shape = size[0] == size[1] and defaults.crop_mode != "squash"
+    resize = operation("Resize", size=scaled[0] if keeps_shape else scaled, interpolation=defaults.interpolation)
     return [resize, operation("CenterCrop", size=size)]
 
 

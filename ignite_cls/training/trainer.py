@@ -30,6 +30,7 @@ from ..handlers.core.collective import world_size
 from ..handlers.core.handler import stage_of
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
+from ..models.sync_norm import with_sync_batch_norm
 from ..models.trunk import past_trunk
 from ..optim.factory import build_optimizer
 from ..support.text_files import user_path
@@ -73,7 +74,7 @@ def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lam
     settings, samples = config.settings, experiment.splits.training_samples
     if settings.use_sync_bn and world_size() > 1:
         if runtime.device.type == "cuda":
-            experiment.model = nn.SyncBatchNorm.convert_sync_batchnorm(experiment.model)
+            experiment.model = with_sync_batch_norm(experiment.model)
         else:
             logger.info("use_sync_bn needs GPUs. On the CPU, each rank normalises its own batch.")
     model = experiment.model.train()
@@ -119,7 +120,7 @@ def _optimizer(experiment: Experiment) -> Optimizer:
     return own if isinstance(own, Optimizer) else own(experiment.model.parameters())
 
 
-def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
+def _wrapped(model: nn.Module, device: torch.device, compiled: bool | str) -> Any:
     wrapped: Any = model
     if world_size() > 1:
         ddp = nn.parallel.DistributedDataParallel
@@ -129,7 +130,7 @@ def _wrapped(model: nn.Module, device: torch.device, compiled: bool) -> Any:
         # Besides allowing frozen parts, this stops DDP from regrouping its buckets after the first step, which would
         # make the first resumed step add the gradients of three or more ranks in another order.
         wrapped = ddp(model, find_unused_parameters=True, **options)
-    return torch.compile(wrapped) if compiled else wrapped
+    return torch.compile(wrapped, mode=compiled if isinstance(compiled, str) else None) if compiled else wrapped
 
 
 def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callable[[Any], bool]) -> None:
@@ -240,7 +241,11 @@ def conditions(experiment: Experiment) -> dict[str, Any]:
     return {
         "processes": world_size(),
         "threads": torch.get_num_threads() if device.type == "cpu" else None,
-        "device": torch.cuda.get_device_name(device) if on_gpu else torch.backends.cpu.get_cpu_capability(),
+        "device": torch.cuda.get_device_name(device)
+        if on_gpu
+        else "mps"
+        if device.type == "mps"
+        else torch.backends.cpu.get_cpu_capability(),
         "torch": str(torch.__version__),
     }
 

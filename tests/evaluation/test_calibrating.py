@@ -11,11 +11,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
-from scipy.stats import binomtest
 from sklearn.metrics import log_loss, precision_recall_curve, roc_curve
 
 from ignite_cls import Predictor, UserError, train
-from ignite_cls.evaluation.operating_points import Targets, choose_min_confidence, choose_thresholds
+from ignite_cls.evaluation.operating_points import Targets, choose_min_confidence, choose_thresholds, share
 from tests.support.configs import folder_config, merged
 from tests.support.toy_jobs import random_words, write_words
 
@@ -78,12 +77,18 @@ def test_it_abstains_as_little_as_the_target_allows(pairs, target):
             choose_min_confidence(confidences, are_right, target)
 
 
+@pytest.mark.parametrize("rate, count", [(0.01, 400), (0.05, 400), (0.5, 60)])
+def test_the_interval_holds_another_sets_rate_19_times_in_20(rate, count):
+    firsts, seconds = np.random.default_rng(0).random((2, 2000, count)) < rate
+    lows, highs = np.array([share(first)["interval"] for first in firsts]).T
+    assert 0.92 < np.mean((lows <= seconds.mean(axis=1)) & (seconds.mean(axis=1) <= highs)) < 0.985
+
+
 def test_a_new_false_positive_rate_holds_everywhere(cli, detector):
     model, images = detector
     reached = cli("calibrate", model, "--out", "new.pth", "--target-fpr", "20%", "--json").json["thresholds"]["light"]
     assert cli("eval", model, "--json").json["fpr"] <= 0.02 < 0.15 < reached["fpr"]["value"] <= 0.2
     false_alarms = round(150 * reached["fpr"]["value"])
-    assert reached["fpr"]["interval"] == pytest.approx(binomtest(false_alarms, 150).proportion_ci(method="wilson"))
     cli("export", "new.pth", "--out", "new.onnx")
     for file in ("new.pth", "new.onnx"):
         scores = cli("eval", file, "--json").json

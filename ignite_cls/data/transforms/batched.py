@@ -34,7 +34,7 @@ BatchOperation = Callable[[Tensor, Draws], Tensor]
 
 
 def _flip_rows(images: Tensor, chosen: np.ndarray, axis: int) -> Tensor:
-    if not images.is_cuda:  # torch moves three-byte pixels one at a time
+    if images.is_cpu:  # torch moves three-byte pixels one at a time
         flipped = images.clone(memory_format=torch.contiguous_format)
         for image in itertools.compress(flipped.numpy(), chosen):
             cv2.flip(image, axis - 1, dst=image)
@@ -69,13 +69,24 @@ class Crop:
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         count, height, width, channels = images.shape
         rows, columns = self._sources(height, 0, draws), self._sources(width, 1, draws)
+        if not images.is_cpu:
+            return self._on_device(images, rows, columns)
         sources = (np.arange(count)[:, None, None] * height + rows[:, :, None]) * width + columns[:, None, :]
         pixels = images.reshape(-1, channels)
         if self.padding_mode == "constant":
             sources[(rows < 0)[:, :, None] | (columns < 0)[:, None, :]] = len(pixels)
             pixels = torch.cat([pixels, pixels.new_full((1, channels), self.fill)])
-        index = torch.from_numpy(sources.reshape(-1)).to(images.device, non_blocking=True)
+        index = torch.from_numpy(sources.reshape(-1))
         return pixels.index_select(0, index).view(count, *self.size, channels)
+
+    def _on_device(self, images: Tensor, *sources: np.ndarray) -> Tensor:
+        """An index for each pixel would be larger than the images, so only those of rows and columns are sent."""
+        rows, columns = (torch.from_numpy(each).to(images.device, non_blocking=True) for each in sources)
+        rows, columns = rows[:, :, None], columns[:, None, :]
+        cropped = images[torch.arange(len(images), device=images.device)[:, None, None], rows, columns]
+        if self.padding_mode != "constant":
+            return cropped
+        return cropped.masked_fill_(((rows < 0) | (columns < 0))[..., None], self.fill)
 
     def _sources(self, length: int, axis: int, draws: Draws) -> np.ndarray:
         """For each sample, where along one axis its output pixels come from; -1 stands for the fill."""
@@ -92,7 +103,7 @@ class Resize:
 
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         planes = images.permute(0, 3, 1, 2)
-        if not planes.is_cuda:
+        if planes.is_cpu:
             return F.interpolate(planes, self.size, mode=self.mode, antialias=True).permute(0, 2, 3, 1)
         resized = F.interpolate(planes.float(), self.size, mode=self.mode, antialias=True)  # CUDA has no uint8 kernel
         return resized.round_().clamp_(0, 255).byte().permute(0, 2, 3, 1)

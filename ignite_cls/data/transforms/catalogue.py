@@ -34,7 +34,7 @@ TEXT_RESIZES = {
 OWN_OPERATIONS: dict[str, Any] = {
     **DECODERS,
     **TEXT_RESIZES,
-    **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, batched.AlternatingFlip)},
+    **{op.__name__: op for op in (photo.FitAndCrop, photo.RandomResizedCrop, photo.JPEG, batched.AlternatingFlip)},
     **{op.__name__: op for op in (scene.SceneAug, scene.PenAug)},
     "TurnTallText": turning.TurnTallText,
     "TrimMargins": margins.TrimMargins,
@@ -50,6 +50,7 @@ DETERMINISTIC = (
     "TrimMargins",
     "Resize",
     "CenterCrop",
+    "FitAndCrop",
     "Pad",
     "Grayscale",
     "Normalize",

@@ -131,8 +131,8 @@ class Trial:
         while len(times) < 2 or (sum(times) < _LEAST_TIMED_SECONDS and len(times) < 5):
             started = time.perf_counter()
             action()
-            if self._runtime.device.type == "cuda":
-                torch.cuda.synchronize()
+            if self._runtime.device.type != "cpu":
+                torch.accelerator.synchronize()
             times.append(time.perf_counter() - started)
         return min(times)
 

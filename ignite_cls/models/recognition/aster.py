@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor, nn
 
 from .blocks import convolution, to_tokens
@@ -44,4 +45,9 @@ class ResNetAster(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         for number in range(len(_LAYERS) + 1):
             x = self.get_submodule(f"layer{number}")(x)
-        return to_tokens(x) if self.rnn is None else self.rnn(to_tokens(x))[0]
+        if self.rnn is None:
+            return to_tokens(x)
+        if x.is_cuda and torch.is_autocast_enabled("cuda"):
+            with torch.autocast("cuda", enabled=False):  # or cuDNN may take float16, for which bfloat16 has no scaler
+                return self.rnn(to_tokens(x).float())[0]
+        return self.rnn(to_tokens(x))[0]

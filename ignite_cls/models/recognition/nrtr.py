@@ -123,10 +123,10 @@ class NRTRDecoder(nn.Module):
             return self.tgt_word_prj(self._states(targets["label"][:, : int(targets["length"].max()) + 1], memories))
         tokens = torch.full((len(memory), 1), self._start, device=memory.device)
         steps = []
-        for _ in range(self.max_len):
+        for count in range(1, self.max_len + 1):
             steps.append(self.tgt_word_prj(self._states(tokens, memories)[:, -1]).softmax(dim=-1))
             tokens = torch.cat([tokens, steps[-1].argmax(dim=-1, keepdim=True)], dim=1)
-            if (tokens == 0).any(dim=1).all():
+            if (tokens.is_cpu or count % 4 == 0) and (tokens == 0).any(dim=1).all():  # asking waits for a GPU
                 break
         return torch.stack(steps, dim=1)
 

@@ -13,6 +13,7 @@ from ...config.section import Section
 from ...data.pipeline import Pipeline
 from ...data.readers.class_list import read_class_list
 from ...data.samples import Samples
+from ...models.classifiers import rescales_input
 from ..base import Task
 from ..results import Prediction
 from .loss import main_logits
@@ -23,6 +24,7 @@ class WholeImageTask(Task):
     is_stratified = True
     default_loss: ClassVar[str]
     _first_index = 0
+    _rescales_input = False
 
     @classmethod
     def fill_defaults(cls, draft: Section) -> None:
@@ -37,6 +39,7 @@ class WholeImageTask(Task):
         if self.config["PostProcess"]:
             raise self.config.error("a classifier has no post-processing. Remove the section.", "PostProcess")
         if stored:
+            self._rescales_input = bool(stored.get("transform_input"))
             self.set_labels(stored["labels"], stored.get("first_index", 0))
         elif path := self.config.settings.class_list_path:
             class_list = read_class_list(path, self.config.settings.encoding)
@@ -57,7 +60,19 @@ class WholeImageTask(Task):
         return len(self.labels)
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": self.kind, "labels": self.labels, "first_index": self._first_index}
+        is_untold = self._rescales_input and self.config["Architecture"].get("pretrained") is not True
+        rescaling = {"transform_input": True} if is_untold else {}
+        return {"kind": self.kind, "labels": self.labels, "first_index": self._first_index, **rescaling}
+
+    def adopt(self, checkpoint: Mapping[str, Any]) -> None:
+        super().adopt(checkpoint)
+        self._rescales_input = rescales_input(self.config["Architecture"], checkpoint)
+
+    def build_model(self, num_outputs: int) -> nn.Module:
+        model = super().build_model(num_outputs)
+        if self._rescales_input:
+            vars(model)["transform_input"] = True
+        return model
 
     @classmethod
     def describe_classes(cls, names: Sequence[str]) -> dict[str, Any]:

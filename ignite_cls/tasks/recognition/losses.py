@@ -32,8 +32,11 @@ class CTCLoss(nn.Module):
         log_probabilities = logits.log_softmax(2, dtype=torch.promote_types(logits.dtype, torch.float32)).transpose(
             0, 1
         )
+        if logits.device.type == "mps":  # which has no CTC kernel
+            log_probabilities, targets = log_probabilities.cpu(), {key: value.cpu() for key, value in targets.items()}
         frames = torch.full((len(logits),), logits.shape[1])
         losses = F.ctc_loss(log_probabilities, targets["label"], frames, targets["length"], 0, "none", zero_infinity)
+        losses = losses.to(logits.device)
         return losses * (1 - torch.exp(-losses.clamp(max=20))) ** 2 if self.use_focal_loss else losses
 
     def forward(self, logits: Tensor, targets: Targets) -> Tensor:

@@ -9,6 +9,7 @@ import importlib
 import importlib.util
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -106,7 +107,8 @@ class _Accommodated(nn.Module):
         for module in self.modules() if self.training else ():
             if isinstance(getattr(module, "rng", None), np.random.Generator):
                 vars(module)["rng"] = np.random.default_rng(np.random.randint(2**31))
-        with nullcontext() if images.is_cuda else _StayOnDevice():
+        with nullcontext() if images.is_cuda else _StayOnDevice(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Support for mismatched")  # of PARSeq's masks, in every step
             return super().forward(images, data=data)
 
 

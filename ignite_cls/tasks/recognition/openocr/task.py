@@ -246,4 +246,5 @@ def _in_float32(tensor: Tensor) -> Tensor:
 
 
 def _confidence(value: Any) -> float:
+    value = value[0] if isinstance(value, list) else value  # IGTR adds its other candidates
     return float(value) if math.isfinite(value) else 0.0
