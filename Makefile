@@ -26,6 +26,8 @@ bench: $(VENV)/.bench $(VENV)/.without-deps
 	$(BIN)/python -m benchmarks.pretrained
 	$(BIN)/python -m benchmarks.text
 	$(BIN)/python -m benchmarks.decisions
+	$(BIN)/python -m benchmarks.production
+	$(BIN)/python -m benchmarks.model_sweep
 	$(BIN)/python -m benchmarks.openocr_census
 
 faults: $(VENV)/.dev

@@ -100,6 +100,10 @@ def _audited(name: str, rows: Rows, architecture: dict[str, Any], copied: int = 
 def audit_photos() -> None:
     rows = [(path, path.parent.name) for path in sorted(data("hymenoptera").glob("*/*/*.jpg"))]
     _audited("Ants and bees", rows, {"name": "small_cnn"})
+    with (data("miml") / "train.csv").open(newline="") as file:
+        records = [record for record in csv.reader(file) if record[1:].count("1") == 1][:400]
+    rows = [(data("miml") / "images" / Path(name).name, str(flags.index("1"))) for name, *flags in records]
+    _audited("Landscapes", rows, {"name": "small_cnn"})
 
 
 def audit_words() -> None:

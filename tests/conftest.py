@@ -8,6 +8,7 @@ import shutil
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,7 @@ from ignite_cls import train
 from ignite_cls.commands import main
 from ignite_cls.inspection.starter import classifier as classifier_starter
 from ignite_cls.inspection.starter import recogniser as recogniser_starter
+from ignite_cls.models import onnx_writer
 from tests.support.configs import folder_config, merged, with_mishap, words_config, write_config
 from tests.support.paths import ROOT
 from tests.support.pp_ocr import write_tiny_pp_ocr
@@ -36,6 +38,13 @@ def in_empty_folder(tmp_path, monkeypatch):
 def init_fetches_nothing(monkeypatch):
     monkeypatch.setattr(classifier_starter, "PHOTO_MODELS", [])
     monkeypatch.setattr(recogniser_starter, "TEXT_MODELS", [])
+
+
+@pytest.fixture(autouse=True)
+def quick_exports(request, monkeypatch):
+    """torch's present exporter takes many seconds, so only the tests of exporting itself wait for it."""
+    if request.path.name not in ("test_exporting.py", "test_rapidocr.py", "test_calibrating.py"):
+        monkeypatch.setattr(onnx_writer, "_captured", Mock(side_effect=ValueError("too slow for this test")))
 
 
 @pytest.fixture

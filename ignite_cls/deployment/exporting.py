@@ -17,13 +17,13 @@ from torch.nn import functional as F
 
 from ..data.feeds import EvaluationSamples
 from ..data.images import Stored, UnreadableImage, decode
-from ..errors import UserError, import_extra
+from ..errors import UserError
 from ..experiment.trained_model import TrainedModel
 from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
 from ..models.cost import net_info
-from ..models.graph.reading import trace
 from ..models.onnx_file import OnnxModel, onnx_metadata, with_metadata
+from ..models.onnx_writer import exported
 from ..tasks.base import ExportPlan, Task
 
 logger = logging.getLogger(__name__)
@@ -44,9 +44,9 @@ class Verification:
 
 def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> Verification:
     """The file appears only once it is verified: on the feed's images or, without one, on noise."""
-    onnx, input_shape = import_extra("onnx", "onnx"), trained.pipeline.input_shape
+    input_shape = trained.pipeline.input_shape
     model, plan = _exportable(trained)
-    graph = onnx.load_from_string(_traced(_calibrated(_folded(model), trained.task), input_shape, plan))
+    graph = _graph_of(_calibrated(_folded(model), trained.task), input_shape, plan)
     description = {
         "config": trained.task.stored_config(),
         "task": trained.task.describe(),
@@ -62,15 +62,12 @@ def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> 
 
 def export_for(program: str, trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> tuple[int, float]:
     """As ``export``, for another program to load. Gives the number of images verified, and the largest gap."""
-    onnx = import_extra("onnx", "onnx")
     model, plan = _exportable(trained)
     target = trained.task.export_target(program, _calibrated(copy.deepcopy(model), trained.task), trained.pipeline)
-    traced = _traced(
-        _calibrated(_folded(model), trained.task), trained.pipeline.input_shape, plan, opset_version=target.opset
-    )
+    graph = _graph_of(_calibrated(_folded(model), trained.task), trained.pipeline.input_shape, plan)
     images = _images(feed)
     with atomic_path(out) as partial:
-        partial.write_bytes(target.wrap(onnx.load_from_string(traced)).SerializeToString())
+        partial.write_bytes(target.wrap(graph).SerializeToString())
         return len(images), target.verify(partial, images)
 
 
@@ -115,10 +112,10 @@ def _folded(module: nn.Module) -> nn.Module:
     return module
 
 
-def _traced(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportPlan, **options: Any) -> bytes:
+def _graph_of(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportPlan) -> Any:
     free_axes = {"images": {0: "batch", **plan.free_input_axes}, plan.output: {0: "batch", **plan.free_output_axes}}
     try:
-        return trace(model.eval(), torch.zeros(2, *input_shape), free_axes, **options)
+        return exported(model.eval(), torch.zeros(2, *input_shape), free_axes)
     except ValueError as error:
         raise UserError(f"This model cannot be exported to ONNX: {error}") from None
 
@@ -135,7 +132,7 @@ def _inputs(feed: EvaluationSamples | None, input_shape: tuple[int, int, int]) -
 
 @torch.no_grad()
 def _verify(
-    trained: TrainedModel, exported: OnnxModel, batches: Iterator[Tensor], other_widths: Sequence[int]
+    trained: TrainedModel, written: OnnxModel, batches: Iterator[Tensor], other_widths: Sequence[int]
 ) -> Verification:
     task, original = trained.task, trained.model.cpu()
     answers, largest_gap, batch_sizes, widths = 0, 0.0, set(), set()
@@ -146,7 +143,7 @@ def _verify(
         for case in map(trained.runtime.in_memory_format, cases):
             where = f"a batch of {len(case)} at width {case.shape[3]}"
             try:
-                theirs = task.infer(exported, case, None)
+                theirs = task.infer(written, case, None)
             except Exception as error:  # ONNX Runtime's error types derive from Exception alone
                 raise TrainingError(
                     f"The exported model fails on {where}, so no file was written: {str(error).strip()}\n{_ADVICE}"

@@ -13,7 +13,8 @@ _LEAST_ROWS = 64
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if torch.jit.is_tracing() or not x.is_cpu or x.ndim < 3 or x.numel() < _LEAST_ROWS * x.shape[-1]:
+    is_exported = torch.jit.is_tracing() or torch.compiler.is_exporting()
+    if is_exported or not x.is_cpu or x.ndim < 3 or x.numel() < _LEAST_ROWS * x.shape[-1]:
         return F.linear(x, weight, bias)
     column = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
     return F.conv2d(column, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from ..errors import first_line, import_extra
 from .graph.graph import GraphModule
-from .graph.reading import read_graph, trace
+from .graph.reading import read_graph
 from .networks import Network, new_network
+from .onnx_writer import traced
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +36,8 @@ def _traced(model: nn.Module, input_shape: tuple[int, int, int]) -> Network:
     onnx, state = import_extra("onnx", "onnx"), model.state_dict()
     # These options keep each weight apart and under its own name.
     options = {"do_constant_folding": False, "keep_initializers_as_inputs": True}
-    traced = trace(model, torch.zeros(2, *input_shape), {"images": {0: "batch"}, "logits": {0: "batch"}}, **options)
-    graph = read_graph(onnx.load_from_string(traced))
+    content = traced(model, torch.zeros(2, *input_shape), {"images": {0: "batch"}, "logits": {0: "batch"}}, **options)
+    graph = read_graph(onnx.load_from_string(content))
     trained = dict(model.named_parameters(remove_duplicate=False))
     graph = replace(graph, values=graph.values | {name: value.float().numpy() for name, value in state.items()})
     description = graph.describe({name: name in trained for name in state})

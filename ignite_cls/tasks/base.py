@@ -53,8 +53,6 @@ class ExportPlan:
 class ExportTarget(Protocol):
     """Another program, which feeds a model in its own way."""
 
-    opset: int
-
     def wrap(self, exported: Any) -> Any:
         """The ONNX model that this program loads, given the plain one."""
 

@@ -118,16 +118,12 @@ def test_wrong_tags(cli, tmp_path):
     assert names(cli("audit", config, "--json").json["suspects"]) == ["5"]
 
 
-def test_no_sample_has_a_say_in_its_own_prediction(monkeypatch):
-    """Before they become probabilities, the outputs are those of scikit-learn's ridge with that sample left out."""
+def test_no_sample_has_a_say_in_its_own_prediction():
     features = torch.nn.functional.normalize(torch.randn(30, 8, generator=torch.Generator().manual_seed(0)).double())
     targets = (features[:, :2] > 0).double()
-    monkeypatch.setattr(probe, "_link", lambda *_: (1, 0))
-    outputs = torch.cat(list(probe.held_out_probabilities(features, targets.__getitem__, False))).logit().numpy()
-    mean_strength = float((features - features.mean(dim=0)).square().sum()) / 8
-    fits = [Ridge(mean_strength * 10 ** (power / 2)) for power in range(-6, 5)]
-    candidates = [cross_val_predict(fit, features, targets, cv=LeaveOneOut()) for fit in fits]
-    assert outputs == pytest.approx(min(candidates, key=lambda each: ((each - targets.numpy()) ** 2).sum()), abs=1e-6)
+    ((outputs, _),) = probe.held_out_predictions(features, targets.__getitem__, False)
+    ridge = Ridge(3 * float(features.var(dim=0, correction=0).sum()))
+    assert outputs.numpy() == pytest.approx(cross_val_predict(ridge, features, targets, cv=LeaveOneOut()), abs=1e-6)
 
 
 def test_copies_are_found_among_thousands(tmp_path):

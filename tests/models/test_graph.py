@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from ignite_cls.models.graph.blocks import blocks_of, describe_block, loaded_block
 from ignite_cls.models.graph.fusion import fused
-from ignite_cls.models.graph.reading import read_graph, trace
+from ignite_cls.models.graph.reading import read_graph
+from ignite_cls.models.onnx_writer import traced
 
 
 class Formula(nn.Module):
@@ -38,7 +39,7 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_a_graph_gives_what_onnx_runtime_gives(name, opset):
     torch.manual_seed(0)
-    content = trace(MODELS[name]().eval(), torch.zeros(2, 3, 32, 32), {"x": {0: "n"}, "y": {}}, opset_version=opset)
+    content = traced(MODELS[name]().eval(), torch.zeros(2, 3, 32, 32), {"x": {0: "n"}, "y": {}}, opset_version=opset)
     blocks = blocks_of(fused(read_graph(onnx.load_from_string(content))))
     model, images = (
         nn.Sequential(*(loaded_block(*describe_block(block)) for block in blocks)),

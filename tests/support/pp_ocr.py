@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from ignite_cls.models.graph.reading import trace
+from ignite_cls.models.onnx_writer import traced
 
 CHARACTERS = "abcdefxyzÉ123!，中文"
 _REAL = {"v6": ("rapidocr", "PP-OCRv6_rec_small.onnx"), "v4": ("rapidocr_onnxruntime", "ch_PP-OCRv4_rec_infer.onnx")}
@@ -36,7 +36,7 @@ class TinyPPOCR(nn.Module):
 
 def write_onnx(path, model, characters=None):
     free_axes = {"x": {0: "n", 3: "w"}, "y": {0: "n", 1: "t"}}
-    graph = onnx.load_from_string(trace(model.eval(), torch.zeros(1, 3, 48, 64), free_axes, opset_version=14))
+    graph = onnx.load_from_string(traced(model.eval(), torch.zeros(1, 3, 48, 64), free_axes, opset_version=14))
     if characters:
         onnx.helper.set_model_props(graph, {"character": "\n".join(characters)})
     onnx.save(graph, path)

@@ -21,7 +21,9 @@ from tests.support.twins import differences
 
 pytestmark = pytest.mark.skipif(library.location() is None, reason=f"needs OpenOCR: {library.INSTALL}")
 
-SMALL = two33(dims=[32, 32, 64], out_channels=64, depths=[1, 1, 1], mixer=[["Conv"], ["Conv"], ["FGlobal"]])
+SMALL = two33(
+    dims=[32, 32, 64], out_channels=64, depths=[1, 1, 1], mixer=[["Conv"], ["Conv"], ["FGlobal"]], drop_path_rate=0
+)
 METHODS = {
     "parseq": (
         "parseq/vit_parseq.yml",
@@ -49,7 +51,8 @@ def small_config(method, label_file, batch_size=4):
 
 @pytest.fixture
 def crops(real_data, tmp_path):
-    lines = (real_data("iiit5k") / "train.txt").read_text(encoding="utf-8").splitlines()[::60][:32]
+    lines = (real_data("iiit5k") / "train.txt").read_text(encoding="utf-8").splitlines()
+    lines = [line for line in lines if len(line.split("\t")[1]) <= 4 and " " not in line][:32]
     (tmp_path / "crops.txt").write_text("".join(f"{real_data('iiit5k')}/{line}\n" for line in lines), encoding="utf-8")
     return tmp_path / "crops.txt"
 

@@ -54,6 +54,8 @@ class Decode(Decoder):
 class DecodeImagePIL(Decoder):
     """OpenOCR's: Pillow's plain conversion, which discards alpha and ignores the EXIF orientation."""
 
+    ignored_options = ("channel_first",)
+
     def __init__(self, img_mode: Mode = "RGB") -> None:
         self.img_mode = img_mode
 

@@ -39,7 +39,8 @@ class _Noise:
         self._operation = operation
 
     def draw(self, shape: torch.Size) -> Tensor:
-        return torch.randn(shape[1], shape[2], shape[0]).permute(2, 0, 1)
+        # Laid out as an image of the batch is, since the draws depend on that.
+        return torch.randn_like(torch.empty(shape[1], shape[2], shape[0]).permute(2, 0, 1))
 
     def apply(self, images: Tensor, drawn: Sequence[Any]) -> Tensor:
         images.add_(self._operation.mean + _sent(torch.stack(list(drawn)), images) * self._operation.sigma)

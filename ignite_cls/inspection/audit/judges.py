@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,9 +19,10 @@ from torch.nn import functional as F
 from ...data.images import Picture, as_array
 from ...data.pipeline import Decoded
 from ...data.readers.tags import label_of_tags
+from ...data.samples import ids_by_value
 from ...tasks.base import Task
 from ...tasks.ensemble import Member
-from .probe import held_out_probabilities, isolation
+from .probe import held_out_predictions, isolation
 
 
 class Doubt(NamedTuple):
@@ -76,28 +78,36 @@ class FeatureJudge(Judge):
         return self._blocks[0]
 
     def doubts(self, labels: Sequence[str]) -> Iterator[Doubt]:
-        names, encode, start = self.task.labels, self.task.label_encoder(), 0
+        encode = self.task.label_encoder()
 
         def targets(rows: Tensor) -> Tensor:
             encoded = encode([labels[row] for row in rows.tolist()])
-            return encoded if encoded.ndim == 2 else F.one_hot(encoded, len(names))
+            return encoded if encoded.ndim == 2 else F.one_hot(encoded, len(self.task.labels))
 
-        for probabilities in held_out_probabilities(self._features, targets, not self.task.tag_reader):
+        blocks = held_out_predictions(self._features, targets, are_exclusive=not self.task.tag_reader)
+        return self._of_tags(blocks, targets) if self.task.tag_reader else self._of_classes(blocks, encode(labels))
+
+    def _of_classes(self, blocks: Iterator[tuple[Tensor, Tensor]], classes: Tensor) -> Iterator[Doubt]:
+        """An ambiguous image has some support for its label, and one that is simply mislabelled has none."""
+        support, suggested, start = torch.empty(len(classes)), torch.empty_like(classes), 0
+        for outputs, probabilities in blocks:
+            rows, start = slice(start, start + len(outputs)), start + len(outputs)
+            support[rows], suggested[rows] = outputs.gather(1, classes[rows, None])[:, 0], probabilities.argmax(dim=1)
+        usual = torch.empty_like(support)
+        for members in ids_by_value(classes.numpy()).values():
+            usual[members] = support[members].median()
+        scores = torch.sigmoid(6 * ((usual - support) / usual.clamp(min=0.1) - 0.5))
+        for position in torch.nonzero(suggested != classes).flatten().tolist():
+            yield Doubt(position, self.task.labels[suggested[position]], float(scores[position]))
+
+    def _of_tags(self, blocks: Iterator[tuple[Tensor, Tensor]], targets: Callable[[Tensor], Tensor]) -> Iterator[Doubt]:
+        start, separator = 0, self.task.config.settings.tag_separator
+        for _, probabilities in blocks:
             truth = targets(torch.arange(start, start + len(probabilities)))
-            if self.task.tag_reader:
-                scores = 2 * (probabilities - truth).abs().amax(dim=1) - 1
-                are_suggested = probabilities > 0.5
-            else:
-                scores = probabilities.amax(dim=1) - (probabilities * truth).sum(dim=1)
-                are_suggested = F.one_hot(probabilities.argmax(dim=1), len(names))
+            scores = 2 * (probabilities - truth).abs().amax(dim=1) - 1
             for row in torch.nonzero(scores > 0).flatten().tolist():
-                suggested = [names[index] for index in torch.nonzero(are_suggested[row]).flatten().tolist()]
-                text = (
-                    label_of_tags(suggested, self.task.config.settings.tag_separator)
-                    if self.task.tag_reader
-                    else suggested[0]
-                )
-                yield Doubt(start + row, text, float(scores[row]))
+                tags = list(compress(self.task.labels, (probabilities[row] > 0.5).tolist()))
+                yield Doubt(start + row, label_of_tags(tags, separator), float(scores[row]))
             start += len(probabilities)
 
     def strangeness(self) -> np.ndarray:

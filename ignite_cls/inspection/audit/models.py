@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ from ..starter.trial import Trial
 
 logger = logging.getLogger(__name__)
 
-_FEW_IMAGES = 5000
+_IMAGE_COUNTS = (1000, 5000)
 
 
 def second_opinion(task: Task, samples: Samples, pretrained: str | None) -> Member | None:
@@ -71,5 +72,5 @@ def _input_side(samples: Samples) -> int:
     """Smaller for many images, and for thumbnails. Each is a whole number of DINOv2's patches."""
     sizes = samples.sizes(64)
     are_photos = len(sizes) and np.median(sizes.min(axis=1)) > 64
-    few, many = (168, 126) if are_photos else (112, 70)
-    return few if len(samples) <= _FEW_IMAGES else many
+    sides = (224, 168, 126) if are_photos else (112, 112, 70)
+    return sides[bisect_left(_IMAGE_COUNTS, len(samples))]

@@ -10,12 +10,13 @@ from torch.nn import functional as F
 
 _ROWS_AT_ONCE, _ROWS_TUNED_ON, _REFERENCES = 2048, 4000, 5000
 _NEIGHBOURS = 8
+_RIDGE = 3.0
 
 
-def held_out_probabilities(
+def held_out_predictions(
     features: Tensor, targets: Callable[[Tensor], Tensor], are_exclusive: bool
-) -> Iterator[Tensor]:
-    """[rows, labels] for block after block, each row from a linear model that has not seen that sample.
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """For block after block: outputs and probabilities, [rows, labels], from a model that has not seen that row.
 
     ``targets`` gives the rows of 0s and 1s at some positions. The model is a ridge regression, whose leave-one-out
     predictions have a closed form: one fold for each sample, in time linear in their number.
@@ -27,24 +28,21 @@ def held_out_probabilities(
     for rows in blocks:
         inputs = _unit(features[rows]) - centre
         gram, moments = gram + inputs.T @ inputs, moments + inputs.T @ (targets(rows) - shares)
-    strengths, axes = torch.linalg.eigh(gram)
-    moments = axes.T @ moments
+    # Less would predict better, but would let each wrong label pull the model its way.
+    ridge = _RIDGE * max(float(gram.trace()) / count, 1e-9)
+    inverse = torch.linalg.inv(gram + ridge * torch.eye(len(gram)))
+    weights = inverse @ moments
 
-    def left_out(rotated: Tensor, truth: Tensor, ridge: float) -> Tensor:
-        shrunk = rotated / (strengths.clamp(min=0) + ridge)
-        leverage = ((shrunk * rotated).sum(dim=1, keepdim=True) + 1 / count).clamp(max=1 - 1e-6)
-        return (shrunk @ moments + shares - leverage * truth) / (1 - leverage)
+    def left_out(rows: Tensor) -> Tensor:
+        inputs = _unit(features[rows]) - centre
+        leverage = (((inputs @ inverse) * inputs).sum(dim=1, keepdim=True) + 1 / count).clamp(max=1 - 1e-6)
+        return (inputs @ weights + shares - leverage * targets(rows)) / (1 - leverage)
 
-    def problem_of(rows: Tensor) -> tuple[Tensor, Tensor]:
-        return (_unit(features[rows]) - centre) @ axes, targets(rows).double()
-
-    rotated, truth = problem_of(_some_of(count, _ROWS_TUNED_ON))
-    ridges = [max(float(strengths.mean()), 1e-9) * 10 ** (power / 2) for power in range(-6, 5)]
-    ridge = min(ridges, key=lambda ridge: float(F.mse_loss(left_out(rotated, truth, ridge), truth)))
-    scale, shift = _link(left_out(rotated, truth, ridge), truth, are_exclusive)
-    for rows in blocks:
-        logits = left_out(*problem_of(rows), ridge) * scale + shift
-        yield logits.softmax(dim=1) if are_exclusive else logits.sigmoid()
+    some = _some_of(count, _ROWS_TUNED_ON)
+    scale, shift = _link(left_out(some), targets(some).double(), are_exclusive)
+    for outputs in map(left_out, blocks):
+        logits = outputs * scale + shift
+        yield outputs, logits.softmax(dim=1) if are_exclusive else logits.sigmoid()
 
 
 def _link(outputs: Tensor, truth: Tensor, are_exclusive: bool) -> tuple[Tensor, Tensor]:

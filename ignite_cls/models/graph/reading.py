@@ -3,44 +3,15 @@
 from __future__ import annotations
 
 import inspect
-import io
-import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from ...errors import first_line, import_extra, listed
+from ...errors import import_extra, listed
 from .graph import Graph, Node
 from .operators import OPERATORS
 
-OPSET = 17
 _PASS_THROUGH = ("Identity", "Dropout")
-
-
-def trace(model: nn.Module, example: Tensor, free_axes: Mapping[str, Mapping[int, str]], **options: Any) -> bytes:
-    """The model as ONNX. ``free_axes`` has the input's name first, then the output's. Raises ``ValueError``."""
-    file, (input_name, output_name) = io.BytesIO(), free_axes
-    options.setdefault("opset_version", OPSET)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; verification finds what does
-            # The tracing exporter takes a second or two, needs no further package, and gives an LSTM a free length.
-            torch.onnx.export(
-                model,
-                (example,),
-                file,  # type: ignore[arg-type]
-                input_names=[input_name],
-                output_names=[output_name],
-                dynamic_axes=free_axes,
-                dynamo=False,
-                **options,
-            )
-    except RuntimeError as error:
-        raise ValueError(first_line(error)) from None
-    return file.getvalue()
 
 
 def read_graph(model: Any) -> Graph:

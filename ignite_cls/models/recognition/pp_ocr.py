@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from ...errors import UserError, first_line, import_extra
 from ...support.text_files import read_lines
-from ..graph.reading import read_graph, trace
+from ..graph.reading import read_graph
 from ..hub import hub_name, loading
 from ..networks import new_network
+from ..onnx_writer import traced
 from .graph_recogniser import GraphRecogniser, describe_recogniser
 
 USUAL_HEIGHT = 48
@@ -104,7 +105,7 @@ def from_transformers(name: str) -> dict[str, Any]:
     model, example = _Probabilities(model).eval(), _example(processor.size["height"])
     try:
         free_axes = {"images": {0: "batch", 3: "width"}, "probabilities": {0: "batch", 1: "frames"}}
-        graph = read_graph(onnx.load_from_string(trace(model, example[:1, :, :, :64], free_axes)))
+        graph = read_graph(onnx.load_from_string(traced(model, example[:1, :, :, :64], free_axes)))
         network, weights = describe_recogniser(graph, example.shape[2])
         with torch.no_grad():
             _verify(network, weights, example, model(example))

@@ -20,6 +20,7 @@ from ...data.transforms.catalogue import DECODERS, TEXT_RESIZES
 from ...errors import UserError, import_extra
 from ...handlers.core.errors import TrainingError
 from ...models.onnx_file import open_session
+from ...models.onnx_writer import OPSET
 from ...models.recognition.pp_ocr import USUAL_HEIGHT, published_transforms
 
 _CPU = torch.device("cpu")
@@ -83,8 +84,6 @@ for_each_crop (float[batch, 3, 48, padded] x) => (float[batch, frames, {classes}
 
 class RapidOcrTarget:
     """An ``ExportTarget``."""
-
-    opset = 18  # the first with an antialiased Resize
 
     def __init__(self, model: nn.Module, pipeline: Pipeline, labels: Sequence[str]) -> None:
         pipeline = Pipeline([op for op in pipeline.operations if op[0] not in _DONE_BY_RAPIDOCR], pipeline.channels)
@@ -174,7 +173,7 @@ class RapidOcrTarget:
     def _preparing_session(self) -> Any:
         graph, helper = self._preparation(), self._onnx.helper
         self._with_tables(graph, self._tables)
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", self.opset)])
+        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", OPSET)])
         return import_extra("onnxruntime", "onnx").InferenceSession(model.SerializeToString())
 
     def _check_preparation(self, found: Tensor, expected: Tensor) -> None:

@@ -11,12 +11,14 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
 
 from ....config.schema import LABEL_KEYS
@@ -107,8 +109,17 @@ class _Accommodated(nn.Module):
         for module in self.modules() if self.training else ():
             if isinstance(getattr(module, "rng", None), np.random.Generator):
                 vars(module)["rng"] = np.random.default_rng(np.random.randint(2**31))
-        with nullcontext() if images.is_cuda else _StayOnDevice(), warnings.catch_warnings():
+        decoder = type(getattr(self, "decoder", None)).__name__
+        if decoder == "SARDecoder" and len(images) == 1 and not self.training:  # it squeezes a batch of one away
+            return self.forward(images.repeat(2, 1, 1, 1))[:1]
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", "Support for mismatched")  # of PARSeq's masks, in every step
+            if not images.is_cuda:
+                stack.enter_context(_StayOnDevice())
+            # It overwrites features that its backward pass needs. Under AMP that has copies of its own.
+            if decoder == "MATRNDecoder" and not torch.is_autocast_enabled(images.device.type):
+                stack.enter_context(saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda saved: saved))
             return super().forward(images, data=data)
 
 

@@ -238,7 +238,10 @@ class _Loss(nn.Module):
         self.loss = loss
 
     def forward(self, step: _Step, targets: Any) -> dict[str, Tensor]:
-        return {name: value for name, value in self.loss(step.outputs, step.batch).items() if isinstance(value, Tensor)}
+        outputs = step.outputs
+        if type(self.loss).__name__ == "VisionLANLoss" and len(outputs) == 3:  # it unpacks a fourth, and drops that
+            outputs = (*outputs, None)
+        return {name: value for name, value in self.loss(outputs, step.batch).items() if isinstance(value, Tensor)}
 
 
 def _in_float32(tensor: Tensor) -> Tensor:
