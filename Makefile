@@ -33,8 +33,9 @@ bench: $(VENV)/.bench $(VENV)/.without-deps
 faults: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.faults
 
-gpu-check: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.gpu_check
+# It installs nothing, so that it runs offline: with .venv if there is one, and else with $(PYTHON) as it is.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check
 
 # OneFlow's last release needs Python 3.10 or older, and imports CUDA's libraries even on a CPU.
 ONEFLOW_BASE_PYTHON ?= python3.10

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
+from typing import Any
 
 from ignite_cls.config.loading import load_config
-from ignite_cls.support.processes import tune_process
+from ignite_cls.support.processes import tune_process, usable_cores
 
 
 def _report(step: int, config: dict) -> None:
@@ -41,7 +44,7 @@ def limit(config: dict) -> None:
         _report(step, config)
 
 
-def _tutorial_parts(config: dict) -> tuple:
+def _cifar(config: dict) -> tuple:
     import torch
     from PIL import Image
     from torchvision import transforms
@@ -53,36 +56,120 @@ def _tutorial_parts(config: dict) -> tuple:
     steps = [transforms.RandomCrop(32, padding=4), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
     transform = transforms.Compose([*steps, transforms.Normalize((0.5,) * 3, (0.25,) * 3)])
 
-    class Images(torch.utils.data.Dataset):
-        def __len__(self) -> int:
-            return len(source)
+    def sample(row: int) -> tuple:
+        return transform(Image.fromarray(source.read(row))), source.classes.index(source.label(row))
 
-        def __getitem__(self, row: int) -> tuple:
-            return transform(Image.fromarray(source.read(row))), source.classes.index(source.label(row))
+    return build_model(config["Architecture"], 10), _Rows(len(source), sample), torch.nn.functional.cross_entropy
 
+
+def _photos(config: dict) -> tuple:
+    import torch
+    from torchvision import datasets, transforms
+
+    from ignite_cls.models import build_model
+
+    steps = [transforms.RandomResizedCrop(224, (0.35, 1)), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
+    transform = transforms.Compose([*steps, transforms.Normalize((0.5,) * 3, (0.25,) * 3)])
+    images = datasets.ImageFolder(config["Train"]["dataset"]["data_dir"], transform)
+    return build_model(config["Architecture"], len(images.classes)), images, torch.nn.functional.cross_entropy
+
+
+def _words(config: dict) -> tuple:
+    """With our model, which has OpenOCR's layers, and without augmentation."""
+    import torch
+    from PIL import Image
+    from torchvision import transforms
+
+    from ignite_cls.data.readers.dictionary import ENGLISH_CHARACTERS
+    from ignite_cls.models import build_model
+
+    file = Path(config["Train"]["dataset"]["label_file_list"][0])
+    rows = [line.split("\t") for line in file.read_text(encoding="utf-8").splitlines()]
+    transform = transforms.Compose(
+        [transforms.Resize((32, 128), 3), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
+    )
+
+    def sample(row: int) -> tuple:
+        label = [ENGLISH_CHARACTERS.index(character) + 1 for character in rows[row][1]]
+        return transform(Image.open(file.parent / rows[row][0]).convert("RGB")), torch.tensor(
+            label + [0] * (25 - len(label))
+        )
+
+    def ctc(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        frames = torch.full((len(logits),), logits.shape[1])
+        return torch.nn.functional.ctc_loss(
+            logits.float().log_softmax(2).transpose(0, 1), labels, frames, (labels > 0).sum(1)
+        )
+
+    return build_model(config["Architecture"], len(ENGLISH_CHARACTERS) + 1), _Rows(len(rows), sample), ctc
+
+
+@dataclass
+class _Rows:
+    count: int
+    sample: Callable[[int], tuple]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, row: int) -> tuple:
+        return self.sample(row)
+
+
+def _tutorial_parts(config: dict) -> tuple:
+    """The model, the loader and the loss."""
+    import torch
+
+    kinds = {"CIFAR10": _cifar, "ImageFolder": _photos, "SimpleDataSet": _words}
+    model, images, criterion = kinds[config["Train"]["dataset"]["name"]](config)
     on_gpu = torch.cuda.is_available()
-    workers = min(8, os.cpu_count() - 1) if on_gpu else 0  # on two cores, workers only take time from the model
+    workers = min(32, usable_cores() - 1) if on_gpu else 0  # on two cores, workers only take time from the model
     options = {"num_workers": workers, "pin_memory": on_gpu, "persistent_workers": workers > 0, "drop_last": True}
     loader = torch.utils.data.DataLoader(
-        Images(), config["Train"]["loader"]["batch_size_per_card"], shuffle=True, **options
+        images, config["Train"]["loader"]["batch_size_per_card"], shuffle=True, **options
     )
-    return build_model(config["Architecture"], 10), loader
+    return model, loader, criterion
 
 
 def plain(config: dict) -> None:
+    _loop(*_tutorial_parts(config), config, is_tuned=False)
+
+
+def timm(config: dict) -> None:
+    """As timm's train.py runs: its loader, which normalises on the device, channels last, and no wait in a step."""
+    import torch
+    from timm.data import create_loader
+
+    model, tutorial, criterion = _tutorial_parts(config)
+    options = {
+        "is_training": True,
+        "scale": (0.35, 1),
+        "color_jitter": None,
+        "num_workers": max(1, tutorial.num_workers),
+    }
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    loader = create_loader(tutorial.dataset, (3, 224, 224), tutorial.batch_size, device=device, **options)
+    _loop(model.to(memory_format=torch.channels_last), loader, criterion, config, is_tuned=True)
+
+
+def _loop(model: Any, loader: Any, criterion: Any, config: dict, is_tuned: bool) -> None:
     import torch
 
-    model, loader = _tutorial_parts(config)
     device, step = "cuda" if torch.cuda.is_available() else "cpu", 0
-    optimizer = torch.optim.AdamW(model.to(device).parameters())
+    torch.backends.cudnn.benchmark = is_tuned
+    optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=config["Optimizer"]["lr"])
     while True:
         for images, labels in loader:
             optimizer.zero_grad()
-            loss = torch.nn.functional.cross_entropy(model(images.to(device)), labels.to(device))
+            images = images.contiguous(memory_format=torch.channels_last) if is_tuned else images
+            with torch.autocast(device, torch.bfloat16, enabled=config["Global"]["use_amp"]):
+                loss = criterion(model(images.to(device)), labels.to(device))
             loss.backward()
             optimizer.step()
-            loss.item()
-            _report(step := step + 1, config)
+            step += 1
+            if not is_tuned or step % config["Global"]["print_batch_step"] == 0:
+                loss.item()
+            _report(step, config)
 
 
 def lightning(config: dict) -> None:
@@ -91,7 +178,7 @@ def lightning(config: dict) -> None:
     import lightning
     import torch
 
-    model, loader = _tutorial_parts(config)
+    model, loader, criterion = _tutorial_parts(config)
 
     class Module(lightning.LightningModule):
         def __init__(self) -> None:
@@ -99,17 +186,18 @@ def lightning(config: dict) -> None:
             self.model = model
 
         def training_step(self, batch: tuple) -> torch.Tensor:
-            return torch.nn.functional.cross_entropy(self.model(batch[0]), batch[1])
+            return criterion(self.model(batch[0]), batch[1])
 
         def on_train_batch_end(self, *_: object) -> None:
             _report(self.global_step, config)
 
         def configure_optimizers(self) -> torch.optim.Optimizer:
-            return torch.optim.AdamW(self.parameters())
+            return torch.optim.AdamW(self.parameters(), lr=config["Optimizer"]["lr"])
 
     logging.disable(logging.WARNING)
-    lightning.Trainer(max_epochs=-1, devices=1, barebones=True).fit(Module(), loader)
+    precision = "bf16-mixed" if config["Global"]["use_amp"] else 32
+    lightning.Trainer(max_epochs=-1, devices=1, precision=precision, barebones=True).fit(Module(), loader)
 
 
 if __name__ == "__main__":
-    {"limit": limit, "plain": plain, "lightning": lightning}[sys.argv[1]](load_config(sys.argv[2]))
+    {"limit": limit, "plain": plain, "lightning": lightning, "timm": timm}[sys.argv[1]](load_config(sys.argv[2]))

@@ -29,7 +29,9 @@ from .harness import (
 ROUNDS = 15
 
 
-def _race(title: str, config: dict, peers: list[str], variants: dict[str, list[str]] | None = None) -> None:
+def race(
+    title: str, config: dict, peers: list[str], variants: dict[str, list[str]] | None = None, rounds: int = ROUNDS
+) -> None:
     file = scratch() / "config.yml"
     file.write_text(yaml.safe_dump(config))
     commands = {"ours": train_command(file)} | {
@@ -38,7 +40,7 @@ def _race(title: str, config: dict, peers: list[str], variants: dict[str, list[s
     commands |= {name: train_command(file, *overrides) for name, overrides in (variants or {}).items()}
     with ExitStack() as stack:
         contestants = {name: stack.enter_context(closing(Contestant(words))) for name, words in commands.items()}
-        speeds = interleaved({name: contestant.turn for name, contestant in contestants.items()}, ROUNDS)
+        speeds = interleaved({name: contestant.turn for name, contestant in contestants.items()}, rounds)
     for name, values in speeds.items():
         images = statistics.median(values) * config["Train"]["loader"]["batch_size_per_card"]
         ratio = f"ours is {paired_ratio(speeds['ours'], values):.2f}x" if name != "ours" else ""
@@ -61,11 +63,11 @@ SMALL_CNN = {"name": "small_cnn", "widths": [32, 64, 128, 128], "depth": 1}
 
 
 def small_cnn() -> None:
-    _race("small CNN", _on_cifar(SMALL_CNN, 10), ["plain", "lightning", "limit"])
+    race("small CNN", _on_cifar(SMALL_CNN, 10), ["plain", "lightning", "limit"])
 
 
 def resnet18() -> None:
-    _race("resnet18", _on_cifar({"name": "torchvision:resnet18"}, 6), ["plain", "lightning", "limit"])
+    race("resnet18", _on_cifar({"name": "torchvision:resnet18"}, 6), ["plain", "lightning", "limit"])
 
 
 def svtrv2() -> None:
@@ -81,11 +83,11 @@ def svtrv2() -> None:
         "Optimizer": {"lr": 1e-4},
         "Train": {"dataset": dataset, "loader": {"batch_size_per_card": 32, "drop_last": True}},
     }
-    _race("SVTRv2-tiny", config, ["limit"])
+    race("SVTRv2-tiny", config, ["limit"])
 
 
 def compiled() -> None:
-    _race("small CNN", _on_cifar(SMALL_CNN, 50), [], {"compiled": ["Global.compile=true"]})
+    race("small CNN", _on_cifar(SMALL_CNN, 50), [], {"compiled": ["Global.compile=true"]})
 
 
 def busy_neighbour() -> None:

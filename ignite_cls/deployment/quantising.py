@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,8 @@ from ..handlers.storage.atomic_file import atomic_path
 from ..models.onnx_file import OnnxModel, with_metadata
 
 _IMAGES_CALIBRATED_ON, _IMAGES_AT_ONCE = 256, 4
+_FEWEST_CONVOLUTIONS = 2
+_BETWEEN = ("Add", "Mul", "Relu", "MaxPool", "Concat", "GlobalAveragePool")
 _IMAGES_TIMED, _ROUNDS = 16, 5
 
 
@@ -109,21 +111,35 @@ class _Reader:
         return next(({"images": batch.numpy()} for batch in self._batches), None)
 
 
+def _worth_quantising(nodes: Sequence[Any]) -> list[Any]:
+    """The convolutional stages whole, so that values stay in 8 bits between layers. Attention and the head lose much
+    and gain little, unless they are nearly all that the model has."""
+    kinds = [node.op_type for node in nodes]
+    if kinds.count("Conv") < _FEWEST_CONVOLUTIONS:
+        return [node for node in nodes if node.op_type in ("Conv", "MatMul", "Gemm")]
+    end = next(
+        (k for k, kind in enumerate(kinds) if kind in ("LayerNormalization", "MatMul", "Gemm", "LSTM")), len(kinds)
+    )
+    return [node for k, node in enumerate(nodes) if node.op_type == "Conv" or (k < end and node.op_type in _BETWEEN)]
+
+
 def _quantised(exported: Path, images: list[Tensor]) -> Any:
     onnx, tools = import_extra("onnx", "onnx"), import_extra("onnxruntime.quantization", "onnx")
+    nodes = _worth_quantising(onnx.load(exported).graph.node)
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # it advises on the root logger
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, np.errstate(invalid="ignore"):
             tools.quantize_static(
                 exported,
                 Path(folder, "model.onnx"),
                 _Reader(images),
-                op_types_to_quantize=["Conv"],
+                op_types_to_quantize=sorted({node.op_type for node in nodes}),
+                nodes_to_quantize=[node.name for node in nodes],
                 per_channel=True,
                 activation_type=tools.QuantType.QUInt8,
                 weight_type=tools.QuantType.QInt8,
-                reduce_range=True,
+                reduce_range=True,  # without VNNI, x86 overflows on weights of all 8 bits
             )
             return onnx.load(Path(folder, "model.onnx"))
     finally:

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 FreeAxes = Mapping[str, Mapping[int, str]]
 """The names of the axes whose size is free: under the input's name, and then under the output's."""
 
-OPSET = 18
+OPSET = 20  # the first with Gelu, whose five parts ONNX Runtime would not fuse
 
 
 def exported(model: nn.Module, example: Tensor, free_axes: FreeAxes) -> Any:

@@ -21,28 +21,29 @@ from tests.support.twins import differences
 
 pytestmark = pytest.mark.skipif(library.location() is None, reason=f"needs OpenOCR: {library.INSTALL}")
 
-SMALL = two33(
-    dims=[32, 32, 64], out_channels=64, depths=[1, 1, 1], mixer=[["Conv"], ["Conv"], ["FGlobal"]], drop_path_rate=0
-)
+SMALL = two33(dims=[32, 64], depths=[1, 1], num_heads=[1, 2], mixer=[["Conv"], ["FGlobal"]], drop_path_rate=0)
+VIT = {"name": "ViT", "embed_dim": 64, "depth": 1, "num_heads": 2, "img_size": [16, 48], "patch_size": [8, 8]}
+NARROW_ABINET = {"iter_size": 1, "nhead": 2, "dim_feedforward": 64, "dropout": 0}
 METHODS = {
     "parseq": (
         "parseq/vit_parseq.yml",
-        {"name": "ViT", "embed_dim": 64, "depth": 1, "num_heads": 2, "patch_size": [8, 8]},
-        {"embed_dim": 64, "dec_num_heads": 2, "dec_mlp_ratio": 2, "perm_num": 4},
+        VIT,
+        {"embed_dim": 64, "dec_num_heads": 2, "perm_num": 2, "dropout": 0},
+        [16, 48],
     ),
-    "abinet": ("abinet/svtrv2_abinet_lang.yml", SMALL, {"iter_size": 1, "nhead": 2, "dim_feedforward": 64}),
-    "smtr": ("svtrv2/svtrv2_smtr_gtc_rctc.yml", SMALL, {}),
+    "abinet": ("abinet/svtrv2_abinet_lang.yml", SMALL | {"sub_k": [[1, 1], [-1, -1]]}, NARROW_ABINET, [16, 64]),
+    "smtr": ("svtrv2/svtrv2_smtr_gtc_rctc.yml", SMALL | {"sub_k": [[2, 1], [-1, -1]]}, {}, [16, 40]),
 }
 
 
 def small_config(method, label_file, batch_size=4):
     """The stock file, at small widths and on a label file."""
-    file, encoder, decoder = METHODS[method]
+    file, encoder, decoder, shape = METHODS[method]
     config = yaml.safe_load((library.location() / "configs/rec" / file).read_text(encoding="utf-8"))
     config["Architecture"] |= {"Encoder": encoder, "Decoder": config["Architecture"]["Decoder"] | decoder}
     for split in ("Train", "Eval"):
         kept = [op for op in config[split]["dataset"]["transforms"] if not any("Aug" in k or "Resize" in k for k in op)]
-        kept.insert(-1, {"RecTVResize": {"image_shape": [32, 128], "padding": False}})
+        kept.insert(-1, {"RecTVResize": {"image_shape": shape, "padding": False}})
         dataset = {"name": "SimpleDataSet", "label_file_list": [str(label_file)], "transforms": kept}
         config[split] = {"dataset": dataset, "loader": {"batch_size_per_card": batch_size}}
     settings = {"output_dir": "run", "epoch_num": 2, "use_amp": False, "print_batch_step": 2, "eval_epoch_step": None}
@@ -117,11 +118,13 @@ def test_a_killed_run_ends_bit_identical(method, ranks, words):
     assert differences(Path("run"), Path("twin")) == []
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_32_real_crops_are_overfitted(method, crops):
-    schedule = {"LRScheduler": {"name": "LinearLR", "warmup_epoch": 3}, "Optimizer": {"name": "AdamW", "lr": 3e-3}}
-    settings = {"epoch_num": 50, "cal_metric_during_train": False, "save_epoch_step": None, "print_batch_step": 100}
-    assert train(merged(small_config(method, crops, 8) | schedule, Global=settings))["last"]["acc"] > 0.95
+@pytest.mark.parametrize("method, steps", [("parseq", 200), ("abinet", 240), ("smtr", 400)])
+def test_32_real_crops_are_overfitted(method, steps, crops):
+    config = small_config(method, crops, 16) | {"LRScheduler": {"name": "LinearLR", "warmup_epoch": 0.03}}
+    config["Optimizer"] = {"lr": 5e-3 if method == "parseq" else 3e-3, "betas": [0.9, 0.95]}
+    config["Train"]["dataset"]["samples_per_epoch"] = 16 * steps
+    config["Loss"] |= {"ctc_weight": 1} if method == "smtr" else {}
+    assert train(merged(config, Global={"epoch_num": 1, "print_batch_step": 100}))["last"]["acc"] > 0.95
 
 
 def test_the_model_file_serves_the_commands_or_says_why_not(cli, words, monkeypatch):

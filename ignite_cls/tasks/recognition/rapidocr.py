@@ -73,7 +73,7 @@ even_out (float[1, own_frames, classes] probabilities) => (float[frames, classes
 }
 """
 _FOR_EACH_CROP = """
-<ir_version: 8, opset_import: ["" : 18]>
+<ir_version: 9, opset_import: ["" : {opset}]>
 for_each_crop (float[batch, 3, 48, padded] x) => (float[batch, frames, {classes}] fetch) {{
     padded_width = Shape <start = 3> (x)
     frames_entry = Min (padded_width, widest_crop)
@@ -144,7 +144,7 @@ class RapidOcrTarget:
             *even_out.node,
         ]
         body = onnx.helper.make_graph(nodes, "read_crop", prepare.input, even_out.output, core.initializer)
-        whole = onnx.parser.parse_model(_FOR_EACH_CROP.format(classes=len(self._labels) + 1))
+        whole = onnx.parser.parse_model(_FOR_EACH_CROP.format(classes=len(self._labels) + 1, opset=OPSET))
         whole.graph.node.append(onnx.helper.make_node("Scan", ["x"], ["fetch"], body=body, num_scan_inputs=1))
         self._with_tables(whole.graph, self._tables | {"frame_bounds": self._frame_bounds()})
         onnx.helper.set_model_props(whole, {"character": "\n".join(self._labels)})
@@ -173,7 +173,7 @@ class RapidOcrTarget:
     def _preparing_session(self) -> Any:
         graph, helper = self._preparation(), self._onnx.helper
         self._with_tables(graph, self._tables)
-        model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", OPSET)])
+        model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", OPSET)])
         return import_extra("onnxruntime", "onnx").InferenceSession(model.SerializeToString())
 
     def _check_preparation(self, found: Tensor, expected: Tensor) -> None:
