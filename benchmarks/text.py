@@ -11,32 +11,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
 from rapidfuzz.distance import Levenshtein
 
 from ignite_cls import Predictor
+from tests.support.scripts import DEJAVU, NOTO_DEVANAGARI, write_lines
 
 from .harness import data, interleaved, row, run_chosen, scratch, seconds_of
 from .pretrained import pp_ocr, scored, unedited
 
-FONTS = Path("/usr/share/fonts/truetype")
 
-
-def _rendered(text_of: Callable[[random.Random], str], font_file: str, count: int, direction: str = "ltr") -> Path:
-    """A folder with train.txt, and a test.txt of 500 more, drawn by Pillow alone."""
-    folder, rng = scratch(), random.Random(0)
-    fonts = [ImageFont.truetype(FONTS / font_file, size) for size in (22, 24, 26)]
-    for split, size in (("train", count), ("test", 500)):
-        (folder / split).mkdir()
-        texts = [text_of(rng) for _ in range(size)]
-        for number, text in enumerate(texts):
-            font = rng.choice(fonts)
-            image = Image.new("L", (int(font.getlength(text, direction=direction)) + 10, 40), rng.randint(200, 255))
-            ImageDraw.Draw(image).text((5, 27), text, rng.randint(0, 60), font, "ls", direction=direction)
-            image.save(folder / split / f"{number}.png")
-        lines = (f"{split}/{number}.png\t{text}\n" for number, text in enumerate(texts))
-        (folder / f"{split}.txt").write_text("".join(lines), encoding="utf-8")
-    return folder
+def _rendered(text_of: Callable[[random.Random], str], font: Path, count: int, direction: str = "ltr") -> Path:
+    return write_lines(scratch(), text_of, font, {"train": count, "test": 500}, direction)
 
 
 def _word(rng: random.Random, letters: str, least: int = 2, most: int = 6) -> str:
@@ -50,7 +35,7 @@ def arabic() -> None:
         between = rng.choice([number, eastern, f"{rng.randrange(100)}%", _word(rng, "abcdefghijkmnopqrstuvwxyzé")])
         return " ".join([first, between, last][: rng.randint(2, 3)])
 
-    unedited("Arabic", _rendered(line, "dejavu/DejaVuSans.ttf", 4000, "rtl"), "strict_acc", "--pretrained", "none")
+    unedited("Arabic", _rendered(line, DEJAVU, 4000, "rtl"), "strict_acc", "--pretrained", "none")
 
 
 def hindi() -> None:
@@ -61,7 +46,7 @@ def hindi() -> None:
     def line(rng: random.Random) -> str:
         return " ".join("".join(syllable(rng) for _ in range(rng.randint(1, 4))) for _ in range(rng.randint(1, 2)))
 
-    folder = _rendered(line, "noto/NotoSansDevanagari-Regular.ttf", 4000)
+    folder = _rendered(line, NOTO_DEVANAGARI, 4000)
     unedited("Hindi", folder, "strict_acc", "--pretrained", "none")
 
 
@@ -71,7 +56,7 @@ def lengths() -> None:
         text = " ".join(_word(rng, string.ascii_lowercase + string.digits, 2, 10) for _ in range(30))
         return text[:length].strip()
 
-    folder = _rendered(line, "dejavu/DejaVuSans.ttf", 3000)
+    folder = _rendered(line, DEJAVU, 3000)
     predictor = Predictor(unedited("1 to 80 characters", folder, "strict_acc", "--pretrained", "none"))
     names, truths = zip(*(line.split("\t") for line in (folder / "test.txt").read_text().splitlines()), strict=True)
     pairs = list(zip(truths, (each.prediction for each in predictor([folder / name for name in names])), strict=True))
