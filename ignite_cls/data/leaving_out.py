@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import logging
 import os
-import re
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from .samples import Samples
 
 logger = logging.getLogger(__name__)
 
-_PATH_HEADING = re.compile(r'"?path"?\s*(?:([,;\t])|$)', re.IGNORECASE)
+_LINES_BEFORE_HEADER = 10
 
 
 def without_left_out(samples: Samples, dataset: Section, encoding: str | None) -> Samples:
@@ -49,7 +49,7 @@ def _spelling(name: str) -> str:
 
 
 def _entries(dataset: Section, encoding: str | None) -> Iterator[tuple[str, str]]:
-    """Where each stands, and its name. A file has one a line, or is a table whose first column is ``path``."""
+    """Where each stands, and its name. A file has one a line, or is a table with a column ``path``."""
     value = dataset["leave_out"]
     if isinstance(value, list):
         yield from ((dataset.locate("leave_out"), str(name)) for name in value)
@@ -57,13 +57,22 @@ def _entries(dataset: Section, encoding: str | None) -> Iterator[tuple[str, str]
     if not isinstance(value, str):
         raise dataset.error("expected a file that lists samples, or a list of their names.", "leave_out")
     lines = list(text_lines(user_path(value), encoding, "The list of samples to leave out"))
-    start = next((k for k, line in enumerate(lines) if line.strip() and not line.startswith("sep=")), 0)
-    heading = _PATH_HEADING.match(lines[start].strip()) if lines else None
-    if not heading:
+    header = _header_in(lines[:_LINES_BEFORE_HEADER])
+    if header is None:
         yield from ((f"{value}:{number}", line.strip().strip('"')) for number, line in enumerate(lines, 1))
         return
-    rows = csv.reader((f"{line}\n" for line in lines[start + 1 :]), delimiter=heading[1] or "\t")
+    number, separator, column = header
+    rows = csv.reader((f"{line}\n" for line in lines[number:]), delimiter=separator)
     try:
-        yield from ((f"{value}:{start + 1 + rows.line_num}", from_text(row[0])) for row in rows if row)
+        yield from ((f"{value}:{number + rows.line_num}", from_text(row[column])) for row in rows if row[column:])
     except csv.Error as error:
-        raise UserError(f"{value}:{start + 1 + rows.line_num}: {error}. Look for a quote that is not closed.") from None
+        raise UserError(f"{value}:{number + rows.line_num}: {error}. Look for a quote that is not closed.") from None
+
+
+def _header_in(lines: list[str]) -> tuple[int, str, int] | None:
+    """The number of the line with the heading ``path``, its separator, and that column."""
+    for (number, line), separator in product(enumerate(lines, 1), ",;\t"):
+        headings = [heading.strip(' "').lower() for heading in line.split(separator)]
+        if "path" in headings:
+            return number, separator, headings.index("path")
+    return None

@@ -78,6 +78,7 @@ def test_its_list_leaves_the_faults_out(cli, flawed):
     [
         "red/0.png\nred/1.png\n",
         "\ufeffred\\0.png\r\n\r\n ./train/red/1.png \r\n",
+        "Checked by hand\n\nwhy,path\nx,red/0.png\ny,red/1.png\n",
         'Path;why\n"train/red/0.png";x\nred/1.png;y',
     ],
 )
