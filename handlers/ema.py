@@ -129,7 +129,12 @@ class ModelEMA(Handler):
             updates_of(engine, self._optimizer)
         engine.add_event_handler(Events.STARTED, self._publish)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
-        log_value(engine, f"{self._name}_share", lambda: self.share if self._gate.offered else None)
+        log_value(engine, f"{self._name}_share", self._logged_share)
+
+    def _logged_share(self) -> Tensor | float | None:
+        if not self._gate.offered:
+            return None
+        return self.share if on_host(self._gate.joined) else self._gate.joined / self._gate.offered
 
     def _publish(self, engine: Engine) -> None:
         publish_average(engine, self._name, self.module if self._has_begun else None)

@@ -37,6 +37,7 @@ class RecordLogger(Handler):
         require_range(1, MOST_ITEMS, window=window)
         self.every = every
         self._logged_step = -1
+        self._noted: Mapping[str, Tensor] = {}
         self._recent: defaultdict[str, deque[Tensor | float]] = defaultdict(lambda: deque(maxlen=window))
 
     def attach(self, engine: Engine) -> None:
@@ -59,8 +60,13 @@ class RecordLogger(Handler):
         """The run is over."""
 
     def _note_losses(self, engine: Engine) -> None:
-        for name, loss in step_losses(engine).items():
-            self._recent[name].append(loss)
+        self._note(step_losses(engine))
+
+    def _note(self, losses: Mapping[str, Tensor]) -> None:
+        if losses is not self._noted:
+            self._noted = losses
+            for name, loss in losses.items():
+                self._recent[name].append(loss)
 
     def _log_training(self, engine: Engine) -> None:
         step = engine.state.iteration
@@ -69,10 +75,12 @@ class RecordLogger(Handler):
         self._logged_step = step
         run = run_state(engine)
         if run.logged[0] != step:  # the first logger waits for the device on behalf of all
-            _bring_to_host(
-                [losses for each in run.handlers if isinstance(each, RecordLogger) for losses in each._recent.values()]
-            )
-            run.logged = step, plain(logged_values(engine))
+            loggers = [each for each in run.handlers if isinstance(each, RecordLogger)]
+            for each in loggers:  # the later ones have not seen this step yet
+                each._note(self._noted)
+            logged = logged_values(engine)
+            _bring_to_host([logged, *(losses for each in loggers for losses in each._recent.values())])
+            run.logged = step, plain(logged)
         values: dict[str, Any] = {name: _median(losses) for name, losses in self._floats().items()}
         self.write(engine, "train", plain(_numbers(running_metrics(engine)) | values | run.logged[1]))
 
@@ -99,11 +107,17 @@ def _numbers(scores: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in plain(scores).items() if not isinstance(value, dict | list)}
 
 
-def _bring_to_host(windows: list[deque[Tensor | float]]) -> None:
-    waiting = [(window, k, loss) for window in windows for k, loss in enumerate(window) if not on_host(loss)]
-    numbers = torch.stack([torch.as_tensor(loss).float() for _, _, loss in waiting]).tolist() if waiting else []
-    for (window, position, _), number in zip(waiting, numbers, strict=True):
-        window[position] = number
+def _bring_to_host(holders: list[Any]) -> None:
+    """Replaces the scalars on a device by numbers, in these dicts and deques, with one transfer."""
+    waiting = [
+        (holder, key, value)
+        for holder in holders
+        for key, value in (holder.items() if isinstance(holder, dict) else enumerate(holder))
+        if not on_host(value) and value.ndim == 0 and value.is_floating_point()
+    ]
+    numbers = torch.stack([value.float() for _, _, value in waiting]).tolist() if waiting else []
+    for (holder, key, _), number in zip(waiting, numbers, strict=True):
+        holder[key] = number
 
 
 def _median(losses: list[float]) -> float | None:
