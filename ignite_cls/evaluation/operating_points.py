@@ -32,17 +32,15 @@ class Targets:
 
 
 def share(are_counted: np.ndarray) -> dict[str, Any]:
-    """With its 95% interval for another set of this size. Both sets vary, which doubles the variance."""
-    if not len(are_counted):
+    """With its 95% interval for another set of this size. Both sets vary, so that is wider than for the true rate."""
+    from scipy.stats import betabinom  # slow to import
+
+    count, hits = len(are_counted), int(are_counted.sum())
+    if not count:
         return {"value": None, "interval": None, "count": 0}
-    value = float(are_counted.mean())
-    return {"value": value, "interval": _wilson(value, len(are_counted) / 2), "count": len(are_counted)}
-
-
-def _wilson(value: float, count: float) -> list[float]:
-    weight = 1.96**2 / count
-    half_width = math.sqrt(weight * value * (1 - value) + weight**2 / 4)
-    return [min(1.0, max(0.0, (value + weight / 2 + sign * half_width) / (1 + weight))) for sign in (-1, 1)]
+    chances = betabinom.pmf(np.arange(count + 1), count, hits + 1, count - hits + 1)  # its own ppf takes seconds
+    interval = (np.searchsorted(chances.cumsum(), [0.025, 0.975]) / count).tolist()
+    return {"value": hits / count, "interval": interval, "count": count}
 
 
 def calibration_error(confidences: np.ndarray, are_right: np.ndarray) -> float:

@@ -80,8 +80,9 @@ def test_it_abstains_as_little_as_the_target_allows(pairs, target):
 @pytest.mark.parametrize("rate, count", [(0.01, 400), (0.05, 400), (0.5, 60)])
 def test_the_interval_holds_another_sets_rate_19_times_in_20(rate, count):
     firsts, seconds = np.random.default_rng(0).random((2, 2000, count)) < rate
-    lows, highs = np.array([share(first)["interval"] for first in firsts]).T
-    assert 0.92 < np.mean((lows <= seconds.mean(axis=1)) & (seconds.mean(axis=1) <= highs)) < 0.985
+    by_hits = {hits: share(np.arange(count) < hits)["interval"] for hits in set(firsts.sum(axis=1))}
+    lows, highs = np.array([by_hits[hits] for hits in firsts.sum(axis=1)]).T
+    assert 0.94 < np.mean((lows <= seconds.mean(axis=1)) & (seconds.mean(axis=1) <= highs)) < 0.985
 
 
 def test_a_new_false_positive_rate_holds_everywhere(cli, detector):
