@@ -15,7 +15,7 @@ from ignite_cls.experiment.build import build_experiment
 from ignite_cls.handlers.core.randomness import seed_host
 from ignite_cls.tasks.recognition.openocr import library
 from tests.support.configs import merged, with_mishap, write_config
-from tests.support.openocr_configs import two33
+from tests.support.openocr_configs import stock_config, two33
 from tests.support.runs import run
 from tests.support.twins import differences
 
@@ -148,6 +148,12 @@ def test_without_openocr_the_message_says_how_to_get_it(cli, words, monkeypatch)
     monkeypatch.setattr(library, "location", lambda: None)
     error = cli("train", config, status=2).err
     assert "PARSeqDecoder is a component of OpenOCR" in error and "pip install --no-deps" in error
+
+
+def test_a_model_that_takes_only_some_of_the_sizes_is_a_short_error(cli, packed):
+    config = stock_config("svtrv2_ctc", *packed)
+    config["Architecture"]["Encoder"] = {"name": "SVTRv2LNConv", "depths": [1, 1, 1]}
+    assert "OpenOCR's model fails on images of" in cli("train", config, status=2).err
 
 
 def test_a_rejected_label_is_counted_and_still_scored(cli, words, monkeypatch):

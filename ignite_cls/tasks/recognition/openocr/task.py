@@ -22,7 +22,7 @@ from ....config.section import Section, to_plain
 from ....data.pipeline import Pipeline
 from ....data.samples import Samples
 from ....data.screening import LabelCheck
-from ....errors import UserError, listed
+from ....errors import UserError, first_line, listed
 from ....support.findings import Findings
 from ...base import Criterion, ExportPlan
 from ...planning import Plan
@@ -57,6 +57,7 @@ class OpenOcrRecognition(Recognition):
     evaluation_sections = ("Metric",)
     prediction_fields = ()
     metric_names = (*Recognition.metric_names, "RecMPGMetric")
+    _sizes_taken: frozenset[torch.Size] = frozenset()
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         foreign = dict(foreign_components(config))
@@ -179,7 +180,21 @@ class OpenOcrRecognition(Recognition):
 
     def forward(self, model: nn.Module, inputs: Tensor, targets: Any) -> _Step:
         data = list(targets.values())
-        return _Step(tree_map_only(Tensor, _in_float32, model(inputs, data=data)), [inputs, *data])
+        return _Step(tree_map_only(Tensor, _in_float32, self._outputs(model, inputs, data=data)), [inputs, *data])
+
+    def _outputs(self, model: nn.Module, inputs: Tensor, **options: Any) -> Any:
+        """Its parts do not check that they fit each other, or the images. The first batch of each size shows it."""
+        try:
+            outputs = model(inputs, **options)
+        except RuntimeError as error:
+            if inputs.shape[2:] in self._sizes_taken or isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise self.config["Architecture"].error(
+                f"OpenOCR's model fails on images of {inputs.shape[2]} x {inputs.shape[3]} ({first_line(error)}). "
+                "Compare its parts and the image size with a stock config."
+            ) from None
+        self._sizes_taken |= {inputs.shape[2:]}
+        return outputs
 
     def criterion(self, samples: Samples | None) -> Criterion:
         with library.blaming(self.config["Loss"]):
@@ -201,7 +216,7 @@ class OpenOcrRecognition(Recognition):
             return self._decoding(outputs, *batch, **options)
 
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> Any:
-        decoded = self._decoded(model(inputs))
+        decoded = self._decoded(self._outputs(model, inputs))
         heads = zip(("guide", "readings"), decoded, strict=True) if self._has_guide else [("readings", decoded)]
         return {name: [Prediction(text, _confidence(value)) for text, value in rows] for name, rows in heads}
 
