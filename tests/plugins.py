@@ -27,9 +27,12 @@ class Net(nn.Module):
         return self.head(self.activation(self.conv(images)).view(images.shape[0], -1))
 
 
-class BatchDependentNet(Net):
+class CountingNet(Net):
+    calls = 0
+
     def forward(self, images):
-        return super().forward(images) + int(images.shape[0])  # tracing freezes the number
+        self.calls += 1
+        return super().forward(images) + self.calls  # tracing freezes the number
 
 
 class SlowNet(Net):

@@ -36,10 +36,11 @@ def test_a_checkpoint_keeps_openocrs_layout(recogniser_run):
 
 
 TRAINED = [name for name in STOCK if "infer" not in name]
+# One of each kind of model, data and loss.
+ON_TWO_RANKS = ["svtrv2_ch", "svtrv2_rctc", "svtr_base_nrtr", "svtrv2_lnconv_nrtr_gtc"]
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name, ranks", [(name, 1) for name in TRAINED] + [(name, 2) for name in ON_TWO_RANKS])
 def test_stock_configs_train_resume_evaluate_and_predict(cli, packed, name, ranks):
     config = with_mishap(stock_config(name, *packed), 1, "SIGTERM")
     command = cli if ranks == 1 else run
@@ -102,11 +103,9 @@ def test_the_warnings_about_stock_settings(cli, packed):
     assert "non-Latin" not in cli("check", config).out
 
 
-def test_a_component_out_of_scope_is_named(cli, packed):
-    error = cli(
-        "train", stock_config("svtrv2_ctc", *packed), "-o", "Architecture.Encoder.name=SVTRv2LNConv", status=2
-    ).err
-    assert all(word in error for word in ("'SVTRv2LNConv'", "RepSVTREncoder", "ResNet_ASTER"))
+def test_an_unknown_component_is_named_beside_ours(cli, packed):
+    error = cli("train", stock_config("svtrv2_ctc", *packed), "-o", "Architecture.Encoder.name=Mine", status=2).err
+    assert all(word in error for word in ("'Mine'", "RepSVTREncoder", "ResNet_ASTER"))
 
 
 @pytest.mark.parametrize("recipe, count", [("svtrv2_tiny", 5_128_255), ("crnn", 16_197_952), ("repsvtr", 4_606_712)])

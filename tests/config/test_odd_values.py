@@ -35,6 +35,7 @@ NEEDED = {"step_size": 1, "milestones": [1], "size": 8, "patience": 2, "seconds"
 NEEDED |= {"degrees": 5, "padding": 1, "kernel_size": 3}
 # Where -1 is a name, a seed, or has a meaning of its own.
 MAY_BE_NEGATIVE = ("seed", "_dir", "encoding", "_path", "delimiter", "fill", "maximize", "padding", "_channels")
+MAY_BE_NEGATIVE += ("tag_separator",)
 
 
 def options_of(factory):

@@ -61,6 +61,6 @@ def test_export_of_each_family(cli, words, recogniser, encoder, decoder, has_fre
 def test_exports_that_must_fail(cli, recogniser, classifier):
     train(recogniser | {"Architecture": {"Encoder": svtr(last_stage=False), "Decoder": NRTR}})
     assert "NRTRDecoder cannot be exported" in cli("export", "run/best.pth", "--out", "m.onnx", status=2).err
-    train(classifier | {"Architecture": {"name": "tests.plugins.BatchDependentNet"}}, fresh=True)
+    train(classifier | {"Architecture": {"name": "tests.plugins.CountingNet"}}, fresh=True)
     assert "does not match" in cli("export", "run/best.pth", "--out", "m.onnx", "--trust-code", status=1).err
     assert not list(Path().glob("*m.onnx*"))

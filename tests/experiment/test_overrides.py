@@ -19,14 +19,14 @@ def detector(tmp_path_factory):
 @pytest.mark.parametrize("command", [["eval"], ["export", "--out", "m.onnx"], ["predict", "x.png"]], ids=lambda c: c[0])
 @pytest.mark.parametrize("override", ["Metric.target_fpr=0.5", "Metric.positive_class=b"])
 def test_another_threshold_cannot_be_had_by_an_override(cli, detector, command, override):
-    assert "chosen in training" in cli(command[0], detector, *command[1:], "-o", override, status=2).err
+    assert "ignite-cls calibrate" in cli(command[0], detector, *command[1:], "-o", override, status=2).err
 
 
 def test_nor_by_a_config_that_names_the_weights(cli, detector, classifier_run):
     weights = f"Global.pretrained_model={detector}/best.pth"
     cli("eval", detector / "config.yml", "-o", weights)
     error = cli("eval", detector / "config.yml", "-o", weights, "Metric.target_fpr=0.5", status=2).err
-    assert "chosen in training" in error
+    assert "ignite-cls calibrate" in error
 
 
 @pytest.mark.parametrize(

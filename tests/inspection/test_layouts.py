@@ -74,7 +74,10 @@ MISREADINGS = {
 @pytest.mark.parametrize("sign", MISREADINGS)
 def test_init_refuses_and_check_reports_a_sign_of_misreading(cli, sign):
     table_of(MISREADINGS[sign])
-    assert sign in cli("init", "data", status=2).err and not Path("data.yml").exists()
+    if sign.startswith("several tags"):
+        assert "Task: multi_label" in cli("init", "data", "--out", "tags.yml").out
+    else:
+        assert sign in cli("init", "data", status=2).err and not Path("data.yml").exists()
     if sign != "only one class":
         cli("init", "data", "--layout", "table", "--task", "classification")
         findings = cli("check", "data.yml", "--json").json["findings"]

@@ -6,6 +6,7 @@ import torch
 
 from ignite_cls import train
 from ignite_cls.config.loading import load_config
+from ignite_cls.handlers import on_evaluation, request_stop
 from ignite_cls.support.findings import Findings
 from ignite_cls.tasks.catalogue import task_for
 from tests.support.configs import merged, words_config
@@ -36,6 +37,15 @@ def test_upper_case_labels_with_a_lower_case_dictionary(cli):
     )
     text = cli("train", config, status=2).text
     assert "other case" in text and "no sample of Train is usable" in text
+
+
+class StopWhenPerfect:
+    def attach(self, engine):
+        on_evaluation(engine, self.look)
+
+    def look(self, engine, result):
+        if result.scores["strict_acc"] == 1:
+            request_stop(engine, "all are read")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +92,7 @@ def test_each_decoder_overfits_32_real_crops(real_data, decoder):
         "Eval": {"dataset": dataset},
         "Metric": {"main_indicator": "strict_acc"},
     }
-    assert train(config)["best"]["strict_acc"] == 1
+    assert train(config, handlers=[StopWhenPerfect()])["best"]["strict_acc"] == 1
 
 
 def test_explicit_right_to_left_round_trips():
