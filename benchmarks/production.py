@@ -30,7 +30,7 @@ def _rapidocr() -> Callable[[list[Path]], list[str]]:
         "Rec.model_path": str(pp_ocr()),
         "EngineConfig.onnxruntime.intra_op_num_threads": torch.get_num_threads(),
     }
-    recogniser = RapidOCR(params=settings | {"Global.log_level": "error"}).text_rec
+    recogniser = RapidOCR(params=settings | {"Global.log_level": "error"})._load_rec_model()
     return lambda paths: list(recogniser(TextRecInput([cv2.imread(str(path)) for path in paths])).txts)
 
 
