@@ -101,7 +101,7 @@ def _input_size(job: Job, side: float, step: int) -> list[int]:
 def _from_nothing(job: Job, classes: list[str]) -> Recipe:
     size = list(job.train.samples.common_small_size() or _input_size(job, 64 if _are_photos(job) else 32, 8))
     architecture = {"name": "small_cnn", "input_size": size}
-    trial, epochs = Trial.of(job, architecture), job.epochs_for(1000, 4, 30)
+    trial, epochs = Trial.of(job, architecture), job.epochs_for(2000, 4, 30)
     sections = [
         setting("Architecture", architecture),
         "Optimizer: {name: ConvMuon, lr: 5e-3, weight_decay: 0.1, filter_bias_and_bn: true}",
