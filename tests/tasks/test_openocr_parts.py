@@ -152,7 +152,7 @@ def test_without_openocr_the_message_says_how_to_get_it(cli, words, monkeypatch)
 
 def test_a_model_that_takes_only_some_of_the_sizes_is_a_short_error(cli, packed):
     config = stock_config("svtrv2_ctc", *packed)
-    config["Architecture"]["Encoder"] = {"name": "SVTRv2LNConv", "depths": [1, 1, 1]}
+    config["Architecture"]["Encoder"] = {"name": "SVTRv2LNConv"}
     assert "OpenOCR's model fails on images of" in cli("train", config, status=2).err
 
 
