@@ -70,6 +70,16 @@ def test_thumbnails_start_pretrained_only_if_they_are_like_photos(cli, monkeypat
     assert load_config("small.yml")["Architecture"]["name"] == (dinov2 if is_tuned else "small_cnn")
 
 
+@pytest.mark.parametrize("size, shifts", [(8, []), (32, [2]), (100, [])])
+def test_small_images_from_nothing_are_shifted_in_proportion(cli, size, shifts):
+    cli("init", write_class_folders(Path("small"), {"a": 5, "b": 5}, size=size), "--pretrained", "none")
+    transforms = load_config("small.yml")["Train"]["dataset"]["transforms"]
+    assert [each["RandomCrop"]["padding"] for each in transforms if "RandomCrop" in each] == shifts
+    cli("train", "small.yml", "-o", "Global.epoch_num=1")
+    predictor, image = Predictor("output/small"), next(Path("small/a").iterdir())
+    assert len({predictor(image).confidence for _ in range(5)}) == 1
+
+
 def test_a_folder_is_named_from_any_working_directory(cli, dinov2, photos):
     cli("init", photos, "--pretrained", "dino")
     assert load_config("photos.yml")["Architecture"]["name"] == dinov2

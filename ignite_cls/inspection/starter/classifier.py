@@ -106,9 +106,14 @@ def _from_nothing(job: Job, classes: list[str]) -> Recipe:
         setting("Architecture", architecture),
         "Optimizer: {name: ConvMuon, lr: 5e-3, weight_decay: 0.1, filter_bias_and_bn: true}",
         "LRScheduler: {name: LinearLR, warmup_epoch: 0.3}",
+        "Loss: {label_smoothing: 0.1}",
     ]
+    training, evaluation = _augmented(job, classes, 0.35)
+    if not _are_photos(job) and (shift := min(size) // 16):
+        crop = {"padding": shift, "padding_mode": "reflect"}
+        training.append(setting("- RandomCrop", crop, "a small shift, against learning the images by heart"))
     start, seconds = f"small_cnn from nothing, at {size[0]} x {size[1]}", trial.plain_run_seconds(job, epochs)
-    return Recipe(start, seconds, [setting("epoch_num", epochs)], sections, *_augmented(job, classes, 0.35))
+    return Recipe(start, seconds, [setting("epoch_num", epochs)], sections, training, evaluation)
 
 
 def _budget(images: int) -> float:
