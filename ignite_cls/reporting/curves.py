@@ -12,6 +12,7 @@ _CURVES = (
     ("Training loss", True, "loss"),
     ("Evaluation loss", False, "loss"),
     ("Accuracy", False, "acc"),
+    ("Mean average precision", False, "map"),
     ("AUROC", False, "auroc"),
     ("Character error rate", False, "cer"),
     ("Learning rate", True, "lr"),

@@ -186,6 +186,7 @@ def test_the_report_lists_the_labels(run, tmp_path, cli):
     cli("report", run[0], "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "worst average precision first" in page and "<td>green</td>" in page
+    assert "Mean average precision" in page
 
 
 def test_a_tag_that_only_the_test_set_has_is_reported(run, coloured, tmp_path, cli):
