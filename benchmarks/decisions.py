@@ -18,7 +18,7 @@ from PIL import Image
 
 from ignite_cls.evaluation.operating_points import calibration_error
 
-from .harness import ROOT, command, data, row, run_chosen, scratch
+from .harness import ROOT, cifar, command, data, row, run_chosen, scratch
 from .pretrained import output_of, pp_ocr, unedited
 
 Rows = list[tuple[Path, str]]
@@ -110,21 +110,31 @@ def audit_words() -> None:
     _audited("IIIT5K", _crops("train"), {"pretrained": str(pp_ocr())})
 
 
-def audit_scale() -> None:
-    """CIFAR-10's images, each in up to ten crops and turns. The judge is small, so that the rest of the work shows."""
-    files = sorted(data("cifar-10-batches-bin").glob("data_batch_*.bin"))
+def _thumbnails(count: int) -> Rows:
+    """CIFAR-10's training images, and then crops and turns of them."""
+    files = sorted(cifar().glob("data_batch_*.bin"))
     records = np.concatenate([np.fromfile(file, np.uint8).reshape(-1, 3073) for file in files])
     folder, rows = scratch(), []
-    for index in range(10 * len(records)):
+    for index in range(count):
         view, record = index // len(records), records[index % len(records)]
         image = Image.fromarray(record[1:].reshape(3, 32, 32).transpose(1, 2, 0))
         image = image.crop((view, 0, 23 + view, 23)) if view > 7 else image
         (image.transpose(Image.Transpose(view % 7)) if view else image).resize((32, 32)).save(folder / f"{index}.png")
         rows.append((folder / f"{index}.png", str(record[0])))
+    return rows
+
+
+def audit_thumbnails() -> None:
+    _audited("CIFAR-10", _thumbnails(6000), {"name": "small_cnn"})
+
+
+def audit_scale() -> None:
+    """The judge is small, so that the rest of the work shows."""
+    rows = _thumbnails(200_000)
     judge = {"name": "hf:facebook/dinov2-small", "pretrained": True, "input_size": [42, 42]}
-    for count in (len(records), len(rows)):
+    for count in (20_000, 200_000):
         _audited("CIFAR-10", rows[:count], judge)
 
 
 if __name__ == "__main__":
-    run_chosen([several_labels, false_positives, temperature, audit_photos, audit_words, audit_scale])
+    run_chosen([several_labels, false_positives, temperature, audit_photos, audit_words, audit_thumbnails, audit_scale])

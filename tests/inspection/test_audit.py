@@ -11,8 +11,13 @@ from PIL import Image
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
+from ignite_cls.config.loading import load_config
+from ignite_cls.experiment.splits import read_splits
 from ignite_cls.inspection.audit import probe
 from ignite_cls.inspection.audit.duplicates import copies, signature_of
+from ignite_cls.inspection.audit.models import second_opinion
+from ignite_cls.support.findings import Findings
+from ignite_cls.tasks.catalogue import task_for
 from tests.support.configs import folder_config, words_config
 from tests.support.toy_jobs import random_words, write_words
 
@@ -142,3 +147,18 @@ def test_lines_that_differ_in_a_character_are_no_copies(tmp_path):
     labels = write_words(tmp_path / "words.txt", ["abcdef123abc", "abcdef128abc", "abcdef123abc"])
     images = [np.asarray(Image.open(line.split("\t")[0])) for line in labels.read_text().splitlines()]
     assert [pair[:2] for pair in copies(np.stack([*map(signature_of, images)]), images.__getitem__)] == [(0, 2)]
+
+
+@pytest.mark.parametrize(
+    ("side", "count", "seen_at"), [(32, 10, 168), (32, 6000, 98), (100, 10, 224), (100, 6000, 126)]
+)
+def test_the_judge_sees_many_or_small_images_at_a_smaller_size(side, count, seen_at):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 14}
+    transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained("dino")
+    scene(np.random.default_rng(0), side=side).save("scene.png")
+    Path("labels.txt").write_text("scene.png\ta\nscene.png\tb\n" * (count // 2))
+    dataset = {"name": "SimpleDataSet", "label_file_list": "labels.txt"}
+    task = task_for(load_config({"Architecture": {"name": "small_cnn"}, "Train": {"dataset": dataset}}), Findings())
+    judge = second_opinion(task, read_splits(task.config, task).training.samples, f"hf:{Path('dino').absolute()}")
+    assert tuple(judge.pipeline.input_shape[1:]) == (seen_at, seen_at)

@@ -72,5 +72,6 @@ def _input_side(samples: Samples) -> int:
     """Smaller for many images, and for thumbnails. Each is a whole number of DINOv2's patches."""
     sizes = samples.sizes(64)
     are_photos = len(sizes) and np.median(sizes.min(axis=1)) > 64
-    sides = (224, 168, 126) if are_photos else (112, 112, 70)
+    # On CIFAR-10's training images, a linear model on DINOv2 is right for 93% at 98, but 86% at 112 and 76% at 70.
+    sides = (224, 168, 126) if are_photos else (168, 98, 98)
     return sides[bisect_left(_IMAGE_COUNTS, len(samples))]
