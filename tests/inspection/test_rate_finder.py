@@ -1,4 +1,6 @@
+import math
 from pathlib import Path
+from unittest.mock import ANY
 
 from tests.support.configs import merged
 from tests.support.runs import records
@@ -9,11 +11,16 @@ def test_the_suggested_rate_trains_better_than_the_extremes(cli, classifier):
     found = cli("find-lr", config, "--json", "--max-lr", "1000").json
     assert [path.name for path in Path("run").iterdir()] == ["find_lr.html"]
     assert "image/svg+xml" in Path(found["page"]).read_text() and len(found["rates"]) < 100
-    losses = []
-    for rate in (found["suggestion"], found["suggestion"] / 300, found["suggestion"] * 1000):
-        cli("train", config, "--fresh", "-o", f"Optimizer.lr={rate}")
-        losses.append([each["loss"] for each in records() if "lr" in each][-1])
-    assert losses[0] < min(losses[1:])
+
+    def final_loss(rate):
+        run = cli("train", config, "--fresh", "-o", f"Optimizer.lr={rate}", status=ANY)
+        if run.status:  # Whether a rate that is far too high overflows depends on the processor's rounding.
+            assert "in 20 updates in a row" in run.err
+            return math.inf
+        return [each["loss"] for each in records() if "lr" in each][-1]
+
+    suggested = found["suggestion"]
+    assert final_loss(suggested) < min(final_loss(suggested / 300), final_loss(suggested * 1000))
 
 
 def test_it_keeps_a_users_file_and_refuses_an_empty_range(cli, classifier):
