@@ -12,15 +12,15 @@ def test_the_suggested_rate_trains_better_than_the_extremes(cli, classifier):
     assert [path.name for path in Path("run").iterdir()] == ["find_lr.html"]
     assert "image/svg+xml" in Path(found["page"]).read_text() and len(found["rates"]) < 100
 
-    def final_loss(rate):
-        run = cli("train", config, "--fresh", "-o", f"Optimizer.lr={rate}", status=ANY)
+    def final_loss(rate, status=0):
+        run = cli("train", config, "--fresh", "-o", f"Optimizer.lr={rate}", status=status)
         if run.status:  # Whether a rate that is far too high overflows depends on the processor's rounding.
             assert "in 20 updates in a row" in run.err
             return math.inf
         return [each["loss"] for each in records() if "lr" in each][-1]
 
     suggested = found["suggestion"]
-    assert final_loss(suggested) < min(final_loss(suggested / 300), final_loss(suggested * 1000))
+    assert final_loss(suggested) < min(final_loss(suggested / 300), final_loss(suggested * 1000, status=ANY))
 
 
 def test_it_keeps_a_users_file_and_refuses_an_empty_range(cli, classifier):
