@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-import importlib
+import importlib.util
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -46,6 +46,15 @@ def first_line(error: BaseException) -> str:
     """A library's error in one line, to be quoted in a message of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def require_torch(what_needs: str) -> None:
+    """Raise in the small install."""
+    if importlib.util.find_spec("torch") is None:
+        raise UserError(
+            f"{what_needs} the full install, with PyTorch. This one uses .onnx files: predict, serve and read.\n"
+            "In a checkout of ignite_cls, run: pip uninstall ignite_cls_lite && pip install ."
+        )
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

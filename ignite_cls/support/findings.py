@@ -23,6 +23,8 @@ class Findings:
 
     def __init__(self) -> None:
         self.found: list[Finding] = []
+        self.has_begun = False
+        """Whether they are of a run that is under way, which what would stop a new one must not stop."""
 
     def warn(self, code: str, message: str) -> None:
         finding = Finding("warning", code, message)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
+import gc
 import os
 import sys
 
@@ -11,6 +13,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def tune_process() -> None:
     """Call before torch is imported, since OpenMP reads its environment only once."""
+    # Searching the lasting objects of torch and timm for garbage would cost a second to start, and one to end.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if "OMP_WAIT_POLICY" not in os.environ:
         # By default idle OpenMP threads spin for so long that one other busy process slows training forty-fold.
         # A short spin still bridges the gaps between a step's kernels.

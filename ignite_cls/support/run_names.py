@@ -11,6 +11,8 @@ CONFIG_HEADER = "# Written by ignite_cls: this run's settings, defaults included
 SAMPLE_IMAGES = "sample_images"
 SAMPLE_IMAGE = re.compile(r"\d_\w*\.png")
 BATCH_PICTURE = "check_batch.png"
+UNSURE, UNFAMILIAR = "_unsure", "_unfamiliar"
+"""The folders of ``predict --sort-into`` that are no classes."""
 
 
 def was_written_by_a_run(config: Path) -> bool:
@@ -23,3 +25,9 @@ def was_written_by_a_run(config: Path) -> bool:
 def stored_config_in(folder: Path) -> Path | None:
     """The resolved config of the run that has begun in the folder, if one has."""
     return next(filter(was_written_by_a_run, (folder / name for name in reversed(CONFIG_NAMES))), None)
+
+
+def model_file_at(path: Path) -> Path:
+    """For a run's folder, its best model. For a published model's, its ONNX file."""
+    names = ("best.pth", "latest.pth", "inference.onnx")
+    return next((file for name in names if (file := path / name).is_file()), path)

@@ -1,0 +1,1 @@
+"""What is stored for users, in every version. Nothing here needs torch."""
