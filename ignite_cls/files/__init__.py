@@ -1,0 +1,1 @@
+"""Find and read files, also inside archives."""
