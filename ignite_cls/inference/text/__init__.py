@@ -1,0 +1,1 @@
+"""Turn a recogniser's frames into text."""

@@ -1,0 +1,1 @@
+"""Read only the strings that a pattern or a lexicon allows."""
