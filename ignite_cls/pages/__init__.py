@@ -1,1 +1,1 @@
-"""The parts of an HTML page: tables, charts, galleries, and the intervals beside a score."""
+"""Whole pages: their ground truth, finding and cutting their lines, and writing what was read. No torch."""

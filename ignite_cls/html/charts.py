@@ -71,10 +71,10 @@ def line_chart(
             handles += axes.plot(
                 x,
                 y,
-                line.style,
+                linestyle=line.style,
                 color=colour,
                 linewidth=1.4,
-                marker="o" if len(x) < 16 else "",
+                marker="o" if len(x) < 16 or line.style == "none" else "",
                 markersize=4,
                 fillstyle="full" if line.style == "-" else "none",
             )

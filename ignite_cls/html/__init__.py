@@ -1,0 +1,1 @@
+"""The parts of an HTML page: tables, charts, galleries, and the intervals beside a score."""
