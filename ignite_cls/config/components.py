@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, Union
 
 from ..errors import first_line, suggest
+from ..formats.versions import present_import_path
 from ..support.text_files import user_path
 from .section import Section
 
@@ -47,6 +48,7 @@ def find(section: Section, known: Mapping[str, Any], kind: str, key: str = "name
             "command that opens a model. A resume imports only what its config lists.",
             key,
         )
+    name = present_import_path(name)
     module_name, _, attribute = name.rpartition(":" if ":" in name else ".")
     if os.getcwd() not in sys.path:  # as under `python -m`, so that the installed command finds the same modules
         sys.path.append(os.getcwd())
@@ -177,7 +179,7 @@ def _as_scalar(kind: type, value: Any) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if value != value:
         raise TypeError  # NaN passes every comparison that is meant to refuse a value
-    if type(value) is kind or (kind is float and is_number):
+    if type(value) is kind or (kind is float and is_number) or (kind is str and isinstance(value, str)):
         return value
     if kind is bool and (str(value).lower() in _SWITCH_WORDS or (is_number and value in (0, 1))):
         return _SWITCH_WORDS.get(str(value).lower(), bool(value))

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..support.text_files import missing_path, read_lines, user_path
+from .paths import expand_paths
 from .schema import Config, resolve
 from .section import Section, to_plain
 from .yaml_text import dump_yaml, parse_yaml
@@ -67,6 +68,7 @@ def _read(path: Path, including: tuple[Path, ...], seen: list[Path]) -> Section:
     if not isinstance(config, Section):
         raise UserError(f"{path}:1: a config is a mapping of sections such as 'Global:' and 'Train:'; this is not.")
     seen.append(path)
+    expand_paths(config, path.parent)
     return _with_bases(config, path.parent, (*including, path.resolve()), seen)
 
 
@@ -98,13 +100,21 @@ def merge(base: Section, later: Section) -> Section:
     for chosen in groups:
         only_adjusts = base.path == "Architecture" and any(_chooses(base, key) for key in chosen)
         if any(_chooses(later, key) for key in chosen) and not only_adjusts:
-            merged = merged.without(*(key for group in groups if group is not chosen for key in group))
+            merged = _without_rivals(merged, [key for group in groups if group is not chosen for key in group])
     for key, value in later.items():
         both_mappings = isinstance(merged.get(key), Section) and isinstance(value, Section)
         merged.put(key, merge(merged[key], value) if both_mappings else value, later.origins.get(key, later.origin))
         if later.trusts(key) and not both_mappings:
             merged.overridden.add(key)
     return merged
+
+
+def _without_rivals(section: Section, keys: list[str]) -> Section:
+    """A dataset leaves its transforms behind, since they say how any evaluation image is prepared."""
+    dataset, remaining = section.get("dataset"), section.without(*keys)
+    if "dataset" in keys and isinstance(dataset, Section) and dataset.get("transforms") is not None:
+        remaining.put("dataset", dataset.without(*dataset.keys() - {"transforms"}))
+    return remaining
 
 
 def _chooses(section: Section, key: str) -> bool:

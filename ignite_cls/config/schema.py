@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from ..errors import UserError, suggest
+from ..formats.versions import require_readable
 from .components import checked_options
 from .section import ReadOnlySection, Section
 
@@ -15,7 +16,6 @@ SECTIONS = (
     *("Global", "Architecture", "Optimizer", "LRScheduler", "Loss", "PostProcess", "Metric"),
     *("Train", "Eval", "Test", "Handlers"),
 )
-CONFIG_VERSION = 1
 # OpenOCR writes these into a run's config.yml, or reads them only in other tools.
 _INERT_SECTIONS = ("filename", "config", "local_rank", "eval")
 INERT_GLOBALS = (
@@ -74,6 +74,7 @@ class Global(_Keys):
     right_to_left: bool | None = None
     encoding: str | None = None
     max_lost_share: float = 0.2
+    trust_labels: bool = False
     task: str | None = None
     tag_separator: str | None = None
     feature_views: int | None = None
@@ -103,6 +104,7 @@ class Eval(Train):
     split: float | None = None
     folds: int | None = None
     fold: int | str | None = None
+    group_by: list[Literal["names", "pictures"]] | None = None
     sets: Section | None = None
     batch_norm: Literal["stored", "batch", "recalibrate"] = "stored"
     recalibration_batches: int = 100
@@ -110,6 +112,15 @@ class Eval(Train):
     @property
     def uses_folds(self) -> bool:
         return self.folds is not None or self.fold is not None
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether its samples are a part of ``Train``."""
+        return bool(self.split) or self.uses_folds
+
+    @property
+    def holding_key(self) -> str:
+        return "split" if self.split else "folds" if self.fold is None else "fold"
 
 
 @dataclass(frozen=True)
@@ -119,6 +130,7 @@ class Metric(_Keys):
     main_indicator: str = "acc"
     mode: Literal["max", "min"] | None = None
     every_batches: int | None = None
+    target_accuracy: float | None = None
 
 
 class Config(ReadOnlySection):
@@ -133,6 +145,13 @@ class Config(ReadOnlySection):
         self.metric = _typed(self["Metric"], Metric)
         if (self.metric.every_batches or 0) < 0:
             raise self.metric.error("must be at least 1, or null for never.", "every_batches")
+        if self.metric.target_accuracy is not None and not 0 < self.metric.target_accuracy < 1:
+            raise self.metric.error("must be above 0 and below 1.", "target_accuracy")
+
+    @property
+    def was_stored(self) -> bool:
+        """Whether a run wrote it. It then spells out inherited and default values as if they had been asked for."""
+        return "format_version" in self.origins or not self.trusted
 
     @property
     def file(self) -> Path | None:
@@ -206,9 +225,7 @@ def _refuse_paddle(config: Section) -> None:
 
 def _check_sections(config: Section) -> None:
     """Leaves every section there, in one order."""
-    version = config.pop("format_version", CONFIG_VERSION)
-    if not isinstance(version, int) or version > CONFIG_VERSION:
-        raise config.error(f"this release reads configs up to version {CONFIG_VERSION}. Upgrade it.", "format_version")
+    require_readable("config", config.pop("format_version", 1), config.locate("format_version"))
     for key in _INERT_SECTIONS:
         if not isinstance(config.get(key), Section):  # a mapping under 'eval' is a misspelt Eval
             config.pop(key, None)
@@ -236,13 +253,17 @@ def names_data(dataset: Section | None) -> bool:
     return bool(dataset and dataset.keys() - {"transforms"})
 
 
-def operations_of(dataset: Any) -> Iterator[tuple[str, Section]]:
+Operation = tuple[str, Section]
+"""A transform's name and its options."""
+
+
+def operations_of(dataset: Any) -> Iterator[Operation]:
     """The name and options of each entry of a dataset's ``transforms``."""
     if isinstance(dataset, Section):
         yield from operations_in(dataset, "transforms")
 
 
-def operations_in(section: Section, key: str) -> Iterator[tuple[str, Section]]:
+def operations_in(section: Section, key: str) -> Iterator[Operation]:
     entries = section.get(key) or []
     for entry in entries if isinstance(entries, list) else [None]:
         if isinstance(entry, str):

@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, NoReturn
 
 from ..errors import UserError
+from .paths import ProjectPath
 
 
 class Section(dict[str, Any]):
@@ -48,7 +49,7 @@ class Section(dict[str, Any]):
     def copy(self) -> Section:
         """A deep copy, which may be changed."""
         twin = Section(self.path, self.origin, self.trusted)
-        twin.overridden = set(self.overridden)
+        twin.origins, twin.overridden = dict(self.origins), set(self.overridden)
         for key, value in self.items():
             twin.put(key, value, self.origins.get(key))
         return twin
@@ -118,10 +119,13 @@ def _read_only(value: Any) -> Any:
     return _ReadOnlyList(map(_read_only, value)) if isinstance(value, list) else value
 
 
-def to_plain(value: Any) -> Any:
+def to_plain(value: Any, keeps_paths: bool = False) -> Any:
+    """Dicts, lists and plain values. ``keeps_paths`` leaves each ``ProjectPath`` as one, for ``contract_paths``."""
     if isinstance(value, Mapping):
-        return {key: to_plain(item) for key, item in value.items()}
-    return [to_plain(item) for item in value] if isinstance(value, list | tuple) else value
+        return {key: to_plain(item, keeps_paths) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item, keeps_paths) for item in value]
+    return str(value) if isinstance(value, ProjectPath) and not keeps_paths else value
 
 
 def flatten(value: Any, path: str = "") -> dict[str, Any]:

@@ -12,12 +12,18 @@ BUILT_IN = {
     "skipped": "SkippedSamples",
     "freeze": "Freeze",
     "mixup": "Mixup",
+    "features": "FrozenFeatures",
+    "linear_head": "LinearHead",
     "schedule": "LRSchedule",
     "guard": "NonFiniteGuard",
     "clip": "GradientClip",
     "ema": "ModelEMA",
     "training_metric": "TrainingMetric",
     "evaluation": "Evaluation",
+    "against_start": "AgainstStart",
+    "rehearsal": "Rehearsal",
+    "cross_fitting": "CrossFitting",
+    "novelty": "DescribeFeatures",
     "early_stopping": "EarlyStopping",
     "time_limit": "TimeLimit",
     "signals": "StopOnSignal",
@@ -34,7 +40,7 @@ def handler_sections(config: Config, has_evaluation: bool) -> dict[str, Section]
     given = config["Handlers"]
     wanted = {
         key: Section.of(options, config["Global"].origin, f"Handlers.{key}")
-        for key, options in _implied(config, has_evaluation).items()
+        for key, options in _implied(config, has_evaluation or cross_validates(config)).items()
         if options is not None
     }
     for key, options in given.items():
@@ -54,6 +60,11 @@ def handler_sections(config: Config, has_evaluation: bool) -> dict[str, Section]
     for key, section in wanted.items():
         section.setdefault("name", BUILT_IN.get(key))
     return wanted
+
+
+def cross_validates(config: Config) -> bool:
+    """Whether the run can score its own training samples, by leaving out each group."""
+    return config["Handlers"].get("linear_head") not in (None, False)
 
 
 def _without_options(given: Section, key: str) -> Section:
@@ -78,6 +89,10 @@ def _implied(config: Config, has_evaluation: bool) -> dict[str, dict[str, Any] |
         "ema": average if settings.use_ema else None,
         "training_metric": {} if settings.cal_metric_during_train else None,
         "evaluation": evaluation if has_evaluation else None,
+        "against_start": {} if has_evaluation and settings.eval_at_start else None,
+        "rehearsal": {} if _keeps_a_general_reader(config) else None,
+        "cross_fitting": {} if has_evaluation else None,
+        "features": {} if settings.feature_views else None,
         "signals": {},
         "progress": logging,
         "metrics_file": logging,
@@ -85,6 +100,13 @@ def _implied(config: Config, has_evaluation: bool) -> dict[str, dict[str, Any] |
         "summary": {},
         "checkpoint": saves,
     }
+
+
+def _keeps_a_general_reader(config: Config) -> bool:
+    """Whether a recogniser comes whole with its weights, and nothing narrows down what it is to read."""
+    architecture, decoding = config["Architecture"], config["PostProcess"]
+    is_narrowed = config.settings.character_dict_path or decoding.get("pattern") or decoding.get("lexicon")
+    return "Decoder" in architecture and not architecture.get("Encoder") and not is_narrowed
 
 
 def _multiples(trigger: int | list[int] | None) -> int | list[int] | None:

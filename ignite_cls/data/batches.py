@@ -13,12 +13,13 @@ from torch import Tensor
 from ..errors import UserError, one_line
 from ..handlers.core.randomness import seed_host
 from ..handlers.loading.order import Request
+from ..images.decoding import Stored, UnreadableImage
+from ..images.text_resize import Span
+from ..inference.preprocessing import Decoded, group_by_shape, inference_batches
 from .caches import DiskCache, InMemory
-from .images import Stored, UnreadableImage
-from .pipeline import Decoded, Pipeline, Pixels, group_by_shape, inference_batches
+from .pipeline import Pipeline, Pixels
 from .samples import Samples
 from .sources.base import Source
-from .transforms.text_resize import Span
 
 _MOST_STAND_INS_TRIED = 1000
 
@@ -131,14 +132,19 @@ class BatchMaker:
     def _load(self, sample: int, with_own_augmentation: bool) -> tuple[np.ndarray, Span]:
         part, row = self.samples.locate(sample)
         augment = part.augment if with_own_augmentation else ()
-        return self.pipeline.load(self._image(sample, part.source, row), augment, part.source.recorded_size(row))
+        image = self._image(sample, part.source, row, with_own_augmentation)
+        return self.pipeline.load(image, augment, part.source.recorded_size(row))
 
-    def _image(self, sample: int, source: Source, row: int) -> Stored | Decoded:
+    def _image(self, sample: int, source: Source, row: int, is_training: bool) -> Stored | Decoded:
         if self.memory is not None:
             return Decoded(self.memory.picture(sample))
         if self.disk is not None and (path := source.path(row)):
             return Decoded(self.disk.get(path, lambda: self.pipeline.decoder(source.read(row))))
-        return source.read(row)
+        return source.read_for_training(row) if is_training else source.read(row)
+
+
+def no_targets(labels: Sequence[str]) -> dict[str, Tensor]:
+    return {}
 
 
 def _subset(request: Request, positions: list[int]) -> Request:

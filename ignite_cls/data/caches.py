@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from ..handlers.storage.atomic_file import atomic_path
+from ..images.decoding import Picture, UnreadableImage, as_array, as_pil
 from ..support.text_files import user_path
-from .images import Picture, UnreadableImage, as_array, as_pil
 from .pipeline import Pipeline
 from .samples import Samples
 

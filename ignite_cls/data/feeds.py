@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,12 +17,17 @@ from ..errors import UserError
 from ..handlers.core.collective import rank, world_size
 from ..handlers.core.randomness import derive_seed, seed_host
 from ..handlers.loading.order import Request, TrainingOrder
+from ..images.decoding import Stored, UnreadableImage
 from .batches import Batch, BatchMaker
 from .loader import load_batches
+from .order import evaluation_seeds
 from .pipeline import Pixels
+from .samples import Samples
+from .sources.base import Source
 from .transforms.batched import Draws
 
 Unpack = Callable[[Any], tuple[Any, Any]]
+_IMAGES_AT_ONCE = 64
 
 
 class TrainingFeed(Protocol):
@@ -37,6 +45,10 @@ class EvaluationFeed(Protocol):
     @property
     def batch_count(self) -> int | None: ...
 
+    def group_ids(self) -> np.ndarray | None:
+        """By sample id. None if the samples have no ids."""
+        ...
+
     def batches(self, skipped: dict[str, str]) -> Generator[Any, None, None]:
         """This rank's batches. Samples that cannot be read are added to ``skipped``."""
         ...
@@ -44,11 +56,21 @@ class EvaluationFeed(Protocol):
     def prepare(self, batch: Any, device: torch.device) -> tuple[Any, Any]: ...
 
 
+class SampleFeed(EvaluationFeed, Protocol):
+    @property
+    def samples(self) -> Samples: ...
+
+
 def to_device(value: Any, device: torch.device) -> Any:
     if isinstance(value, Mapping):
         # Lengths stay on the host, where the CTC loss and the slicing of labels read them without a wait.
         return {key: item if key.endswith("length") else to_device(item, device) for key, item in value.items()}
     return value.to(device, non_blocking=True) if isinstance(value, Tensor) else value
+
+
+def own_batches(count: int, size: int) -> list[np.ndarray]:
+    """This rank's share of so many rows, in whole batches."""
+    return [np.arange(start, min(start + size, count)) for start in range(0, count, size)[rank() :: world_size()]]
 
 
 @dataclass
@@ -89,6 +111,13 @@ class EvaluationSamples(_SampleFeed):
     def batch_count(self) -> int:
         return len(self.requests[rank() :: world_size()])
 
+    @property
+    def samples(self) -> Samples:
+        return self.maker.samples
+
+    def group_ids(self) -> np.ndarray:
+        return self.samples.group_ids()
+
     def sampled(self, count: int) -> EvaluationSamples:
         """About so many of the samples, from batches all over the set."""
         requests = self.requests[:: max(1, len(self.requests) // 8)]
@@ -102,6 +131,49 @@ class EvaluationSamples(_SampleFeed):
         for batches, unreadable in load_batches(self.maker.for_evaluation, requests, workers, self.pin_memory):
             skipped.update(unreadable)
             yield from batches
+
+
+@dataclass
+class EachImage:
+    """Gives what ``load`` makes of each image, for a reader that does its own batching. There are no targets."""
+
+    samples: Samples
+    load: Callable[[Stored], Any]
+    threads: int | None = None
+    """That decode. The default is as many as torch has."""
+
+    @property
+    def batch_count(self) -> int:
+        return len(own_batches(len(self.samples), _IMAGES_AT_ONCE))
+
+    def group_ids(self) -> np.ndarray:
+        return self.samples.group_ids()
+
+    def batches(self, skipped: dict[str, str]) -> Generator[Any, None, None]:
+        with ThreadPoolExecutor(self.threads or torch.get_num_threads()) as pool:
+            for ids in own_batches(len(self.samples), _IMAGES_AT_ONCE):
+                coming, loaded = {}, {}
+                for sample, seed in zip(ids.tolist(), evaluation_seeds(ids).tolist(), strict=True):
+                    seed_host(seed)  # for rendered text
+                    with self._skipping(sample, skipped) as (source, row):
+                        coming[sample] = pool.submit(self.load, source.read(row))  # sources are not made for threads
+                for sample, future in coming.items():
+                    with self._skipping(sample, skipped):
+                        loaded[sample] = future.result()
+                if loaded:
+                    request, labels = Request(np.array(list(loaded)), ids[:0]), [*map(self.samples.label, loaded)]
+                    yield {"images": list(loaded.values()), "labels": labels, "request": request}
+
+    @contextmanager
+    def _skipping(self, sample: int, skipped: dict[str, str]) -> Iterator[tuple[Source, int]]:
+        part, row = self.samples.locate(sample)
+        try:
+            yield part.source, row
+        except UnreadableImage as fault:
+            skipped[part.source.where(row)] = str(fault)
+
+    def prepare(self, batch: Any, device: torch.device) -> tuple[Any, None]:
+        return batch["images"], None
 
 
 def first_two_fields(batch: Any) -> tuple[Any, Any]:
@@ -158,6 +230,9 @@ class OwnEvaluationBatches(_OwnBatches):
     @property
     def batch_count(self) -> int | None:
         return len(self.iterable) if isinstance(self.iterable, Sized) else None
+
+    def group_ids(self) -> None:
+        return None
 
     def batches(self, skipped: dict[str, str]) -> Generator[Any, None, None]:
         yield from self.iterable

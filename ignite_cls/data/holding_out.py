@@ -11,9 +11,9 @@ from fractions import Fraction
 import numpy as np
 
 from ..errors import listed
+from ..formats.labels import TagReader
 from ..handlers.core.randomness import generator
-from .readers.tags import TagReader
-from .samples import Samples
+from .samples import Samples, codes_of, ids_by_value
 
 logger = logging.getLogger(__name__)
 
@@ -48,24 +48,103 @@ def in_named_fold(samples: Samples, folds: int | None, fold: int | str | None) -
     return np.array(values) == (names[0] if fold is None else str(fold))
 
 
-def in_fold(samples: Samples, folds: int, fold: int, stratified: Strata) -> np.ndarray:
-    """Which samples are in one of so many folds. Raises ``ValueError``."""
-    return _Units(samples, stratified).in_folds(folds, [fold])
+def in_fold(samples: Samples, folds: int, fold: int, stratified: Strata, groups: np.ndarray | None) -> np.ndarray:
+    """Which samples are in one of so many folds. Without ``groups``, the data's own count. Raises ``ValueError``."""
+    return _Units(samples, stratified, groups).in_folds(folds, [fold])
 
 
-def in_share_of_groups(samples: Samples, share: float, stratified: Strata) -> np.ndarray:
-    """Which samples are in whole groups that make up about that share. Raises ``ValueError``."""
-    units = _Units(samples, stratified)
+def in_share(samples: Samples, share: float, stratified: Strata, groups: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    """Which samples make up about that share of each class or tag, in whole groups of which all are new.
+
+    Every class stays in training, and is held out too if it can be. The rarest is dealt first, since the common ones
+    have samples to spare.
+    """
+    is_offered = _may_be_held_out(samples)
+    if is_new[is_offered].all() and groups.max(initial=-1) + 1 == len(samples):
+        return in_plain_share(samples, share, stratified)
+    labels = (stratified(label) or [""] if callable(stratified) else [label * stratified] for label in samples.labels())
+    strata = [own if offered else () for own, offered in zip(labels, is_offered.tolist(), strict=True)]
+    dealer = _Dealer(strata, groups, share)
+    dealer.forbid(groups[~is_new | ~is_offered])
+    for stratum in sorted(dealer.members, key=lambda each: (len(dealer.members[each]), each)):
+        dealer.deal(stratum)
+    return dealer.is_held_out[groups]
+
+
+class _Dealer:
+    """Deals whole groups. It draws as ``in_plain_share`` does, so a few copies change little of a split."""
+
+    def __init__(self, strata: Sequence[Sequence[str]], groups: np.ndarray, share: float) -> None:
+        self._groups = groups
+        self.members: defaultdict[str, list[int]] = defaultdict(list)
+        self._contents: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        for sample, (group, own) in enumerate(zip(groups.tolist(), strata, strict=True)):
+            for stratum in own:
+                self.members[stratum].append(sample)
+                self._contents[group][stratum] += 1
+        self._wanted = {stratum: _count_of(len(own), share) for stratum, own in self.members.items()}
+        self._held = Counter[str]()
+        self.is_held_out, self._is_free = np.zeros(groups.max() + 1, bool), np.ones(groups.max() + 1, bool)
+
+    def forbid(self, groups: np.ndarray) -> None:
+        self._is_free[groups] = False
+
+    def deal(self, stratum: str) -> None:
+        drawn = list(dict.fromkeys(self._groups[generator("split", stratum).permutation(self.members[stratum])]))
+        for group in drawn:
+            if self._held[stratum] >= self._wanted[stratum]:
+                return
+            if self._can_be_spared(group) and self._comes_closer(group, stratum):
+                self._hold_out(group)
+        if not self._held[stratum] and (large := [*filter(self._can_be_spared, drawn)]):
+            self._hold_out(min(large, key=lambda group: self._contents[group].total()))
+
+    def _can_be_spared(self, group: int) -> bool:
+        counts = self._contents[group].items()
+        return self._is_free[group] and all(self._held[each] + n < len(self.members[each]) for each, n in counts)
+
+    def _comes_closer(self, group: int, stratum: str) -> bool:
+        """To the stratum's share, without taking far more than theirs of the others."""
+        counts, missing = self._contents[group], self._wanted[stratum] - self._held[stratum]
+        is_modest = all(self._held[each] + n <= 2 * self._wanted[each] + 1 for each, n in counts.items())
+        return is_modest and (counts[stratum] <= 2 * missing or not self._held[stratum])
+
+    def _hold_out(self, group: int) -> None:
+        self._held.update(self._contents[group])
+        self.is_held_out[group], self._is_free[group] = True, False
+
+
+def _count_of(members: int, share: float) -> int:
+    return min(members - 1, max(1, round(members * share)))
+
+
+def _may_be_held_out(samples: Samples) -> np.ndarray:
+    """Generated samples stay, unless there are no others."""
+    is_real = ~samples.are_generated()
+    return is_real if is_real.any() else ~is_real
+
+
+def in_plain_share(samples: Samples, share: float, stratified: Strata) -> np.ndarray:
+    """Which samples make up that share of each class or tag, where each stands alone."""
+    if callable(stratified):
+        return in_share_of_tags([stratified(label) or [""] for label in samples.labels()], share)
+    ids, is_held_out = np.flatnonzero(_may_be_held_out(samples)), np.zeros(len(samples), bool)
+    strata = codes_of(map(samples.label, ids.tolist())) if stratified else np.zeros(len(ids), int)
+    for positions in ids_by_value(strata).values():
+        members = ids[positions]
+        drawn = generator("split", samples.label(int(members[0])) if stratified else "").permutation(members)
+        is_held_out[drawn[: _count_of(len(members), share)]] = True
+    return is_held_out
+
+
+def in_share_as_first_released(samples: Samples, share: float, stratified: Strata) -> np.ndarray:
+    """The split of a run that release 0.1.0 began, whose files do not hold it. Raises ``ValueError``."""
+    if not has_groups(samples):
+        return in_plain_share(samples, share, stratified)
+    units = _Units(samples, stratified, None)
     most = max(2, min(units.group_count, max(20, round(1 / share))))
     fraction = min(max(Fraction(share).limit_denominator(most), Fraction(1, most)), Fraction(most - 1, most))
     return units.in_folds(fraction.denominator, range(fraction.numerator))
-
-
-def split(samples: Samples, share: float, stratified: Strata) -> tuple[Samples, Samples]:
-    """The samples that stay, and those held out, where there are no groups."""
-    if not callable(stratified):
-        return samples.split(share, stratified)
-    return samples.divided(in_share_of_tags([stratified(label) or [""] for label in samples.labels()], share))
 
 
 def in_share_of_tags(tags: Sequence[Sequence[str]], share: float) -> np.ndarray:
@@ -95,24 +174,16 @@ def in_share_of_tags(tags: Sequence[Sequence[str]], share: float) -> np.ndarray:
     return is_held_out
 
 
-def shared_groups(first: Samples, second: Samples) -> list[str]:
-    if not (has_groups(first) and has_groups(second)):
-        return []
-    ours, theirs = ({source.group(row) for source, row in samples} for samples in (first, second))
-    return sorted(ours & theirs - {""})
-
-
 class _Units:
     """The class and group of each sample that may be held out: generated ones stay, unless there are no others."""
 
-    def __init__(self, samples: Samples, stratified: Strata) -> None:
-        self._samples = samples
-        is_real = np.repeat([not part.source.is_generated for part in samples.parts], np.diff(samples.offsets))
-        self._ids = np.flatnonzero(is_real if is_real.any() else ~is_real)
-        real = samples.keeping(is_real) if is_real.any() else samples
-        self._classes = _codes(_strata_of(real, stratified)) if stratified else None
-        self._is_grouped = has_groups(real)
-        groups = _codes(source.group(row) or position for position, (source, row) in enumerate(real))
+    def __init__(self, samples: Samples, stratified: Strata, groups: np.ndarray | None) -> None:
+        self._samples, is_offered = samples, _may_be_held_out(samples)
+        self._ids, real = np.flatnonzero(is_offered), samples.keeping(is_offered)
+        self._classes = codes_of(_strata_of(real, stratified)) if stratified else None
+        own = (source.group(row) or position for position, (source, row) in enumerate(real))
+        groups = codes_of(own if groups is None else groups[is_offered].tolist())
+        self._is_grouped = has_groups(real) or groups.max(initial=-1) + 1 < len(groups)
         self.group_count = int(groups.max(initial=-1)) + 1
         self._groups = generator("groups").permutation(self.group_count)[groups]
 
@@ -163,8 +234,3 @@ def _strata_of(samples: Samples, stratified: Strata) -> Iterable[str]:
         return map(str.strip, samples.labels())
     counts = Counter(tag for label in samples.labels() for tag in stratified(label))
     return (min(stratified(label), key=counts.__getitem__, default="") for label in samples.labels())
-
-
-def _codes(values: Iterable[object]) -> np.ndarray:
-    codes: dict[object, int] = {}
-    return np.fromiter((codes.setdefault(value, len(codes)) for value in values), np.int64)

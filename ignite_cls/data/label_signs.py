@@ -11,12 +11,12 @@ from typing import Literal
 import numpy as np
 
 from ..errors import listed
+from ..files.filesystem import is_file
+from ..files.folders import files_in
+from ..formats.labels import USUAL_SEPARATORS, is_list, items_in
 from ..support.findings import Findings
-from .filesystem import is_file
 from .readers.column_kinds import is_fraction, is_number, is_path, share_of
-from .readers.folders import files_in
 from .readers.split_names import role_in, role_of, words_of
-from .readers.tags import USUAL_SEPARATORS, is_list, items_in
 from .samples import Samples
 
 LabelKind = Literal["classes", "tags", "text"]
@@ -67,13 +67,21 @@ def signs_of_misreading(samples: Samples, kind: LabelKind) -> list[str]:
     return signs + list(_signs_in_classes(Counter(label.strip() for label in real.labels())))
 
 
-def warn_of_misreading(samples: Samples, kind: LabelKind, findings: Findings) -> None:
+def report_misreading(samples: Samples, kind: LabelKind, findings: Findings, is_trusted: bool) -> None:
+    """An error for each sign or, where the user vouches for the labels, a warning."""
+    if len(samples) > 1 and len({samples.name(sample) for sample in samples.spread(_LABELS_INSPECTED)}) == 1:
+        # People do this to try their sizes and memory. It gives no estimate, so it cannot mislead.
+        findings.warn("misread_labels", f"Every sample is the picture {samples.name(0)}, so nothing can be learnt.")
+        return
     for sign in signs_of_misreading(samples, kind):
-        findings.warn(
-            "misread_labels",
-            f"The labels of {samples.parts[0].source.title} seem misread: {sign}. "
-            "See that data_dir, or label_column, names the right thing.",
-        )
+        message = f"The labels of {samples.parts[0].source.title} seem misread: {sign}."
+        if is_trusted:
+            findings.warn("misread_labels", f"{message} Global.trust_labels says that they are right.")
+        else:
+            fix = (
+                "See that data_dir, or label_column, names the right thing. If it does, set Global.trust_labels: true."
+            )
+            findings.error("misread_labels", f"{message} {fix}")
 
 
 def _examples(labels: Sequence[str]) -> str:
@@ -194,7 +202,10 @@ def _several_rows(samples: Samples) -> Iterator[str]:
     repeated = []
     for part in samples.parts[:1]:
         for row in part.rows[:100_000].tolist():
-            if first.setdefault(part.source.key(row), part.source.label(row)) != part.source.label(row):
+            if first.setdefault(part.source.name(row), part.source.label(row)) != part.source.label(row):
                 repeated.append(part.source.key(row))
     if len(repeated) > 0.05 * len(first):
-        yield f"images stand in several rows with different labels, so have several tags: {_examples(repeated)}"
+        yield (
+            f"images stand in several rows with different labels: {_examples(repeated)}. If each row gives one of an "
+            "image's tags, the task is multi_label, with merge_rows: true in the dataset"
+        )

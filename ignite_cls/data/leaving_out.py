@@ -1,26 +1,44 @@
-"""A dataset's ``leave_out``: the samples that are left out."""
+"""A dataset's ``only`` and ``leave_out``: the samples that are left out."""
 
 from __future__ import annotations
 
 import csv
+import hashlib
 import logging
 import os
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 
+from ..config.components import construct
 from ..config.section import Section
-from ..errors import UserError, one_line
+from ..errors import UserError, listed, one_line
+from ..files.filesystem import text_lines
+from ..formats.labels import class_name
 from ..support.csv_output import from_text
 from ..support.text_files import user_path
-from .filesystem import text_lines
-from .readers.class_list import class_name
+from .readers.split_list import NameIndex, SplitList
 from .samples import Samples
 
 logger = logging.getLogger(__name__)
 
 _LINES_BEFORE_HEADER = 10
+_DIGEST = "sha256:"
+
+
+def only_listed(samples: Samples, dataset: Section, encoding: str | None) -> Samples:
+    """``only`` is a file, or the keys of a ``SplitList``."""
+    if (value := dataset.get("only")) is None:
+        return samples
+    listing = SplitList(value) if isinstance(value, str) else construct(SplitList, dataset.child("only"), ignored=())
+    is_listed, unknown = NameIndex(source.key(row) for source, row in samples).matching(listing.names(encoding))
+    if len(unknown) > 1:  # one may be a heading
+        logger.warning(
+            "%s lists %s images that the dataset lacks: %s.", listing.file, f"{len(unknown):,}", listed(unknown)
+        )
+    return samples.keeping(is_listed)
 
 
 def without_left_out(samples: Samples, dataset: Section, encoding: str | None) -> Samples:
@@ -30,9 +48,11 @@ def without_left_out(samples: Samples, dataset: Section, encoding: str | None) -
     entries = {_spelling(name): where for where, name in _entries(dataset, encoding) if name.strip()}
     entry_of = {os.path.abspath(name): name for name in entries}
     is_kept, used = np.ones(len(samples), bool), set()
+    has_digests = any(name.startswith(_DIGEST) for name in entries)
     for sample, (source, row) in enumerate(samples):
         by_path, key = entry_of.get(os.path.abspath(_spelling(source.name(row)))), _spelling(source.key(row))
-        if matches := {by_path, key} & entries.keys():
+        digests = {_digest(key), _digest(source.name(row))} if has_digests else set()
+        if matches := {by_path, key, *digests} & entries.keys():
             is_kept[sample] = False
             used |= matches
     logger.info("%s leaves out %s samples.", dataset.locate("leave_out"), f"{(~is_kept).sum():,}")
@@ -42,6 +62,20 @@ def without_left_out(samples: Samples, dataset: Section, encoding: str | None) -
             *(entries[unused[0]], one_line(unused[0]), len(unused), len(entries)),
         )
     return samples.keeping(is_kept)
+
+
+def hide_left_out(config: Any) -> None:
+    """For a model file: replace the names that a config's ``leave_out`` lists with digests, which still match."""
+    for key, value in config.items() if isinstance(config, dict) else ():
+        if key == "leave_out" and isinstance(value, list):
+            config[key] = [name if str(name).startswith(_DIGEST) else _digest(str(name)) for name in value]
+        else:
+            hide_left_out(value)
+
+
+def _digest(name: str) -> str:
+    path = os.path.abspath(_spelling(name))  # as a sample's key may also be its path
+    return _DIGEST + hashlib.sha256(os.fsencode(os.path.relpath(path))).hexdigest()[:16]
 
 
 def _spelling(name: str) -> str:

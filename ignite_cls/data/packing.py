@@ -10,7 +10,7 @@ import lmdb
 from ..errors import UserError
 from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
-from .images import UnreadableImage, opened
+from ..images.decoding import UnreadableImage, opened
 from .samples import Samples
 
 logger = logging.getLogger(__name__)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..handlers.core.limits import MOST_ITEMS, require_range
 from ..handlers.loading.order import Bucket, Quota
-from .images import UnreadableImage
+from ..images.decoding import UnreadableImage
+from ..images.text_resize import BucketResize, LineResize
 from .order import subdivide
 from .pipeline import Pipeline
 from .reweighing import OrderRules
 from .samples import Samples
-from .transforms.text_resize import BucketResize, LineResize
 
 
 @dataclass(frozen=True)

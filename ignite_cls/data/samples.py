@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate, starmap
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..handlers.core.randomness import generator
-from .images import UnreadableImage
+from ..images.decoding import Stored, UnreadableImage
 from .sources.base import Source
+
+SEEN = -1
+
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,11 @@ class Part:
     """The share of each epoch that this part's group gets, relative to the other groups."""
     augment: Sequence[Callable[..., Any]] = ()
     """Training transforms of this part alone."""
+
+    owns_malformed: bool = True
+    """Whether the source's entries that are no samples count as this part's losses. A held-out part has none."""
+    group_ids: np.ndarray | None = None
+    """For scoring: each of the source's rows' group. ``SEEN`` stands for a picture that is not new to the model."""
 
     def each_row(self) -> Iterator[int]:
         for start in range(0, len(self.rows), 1 << 16):  # in chunks, as ten million Python ints would take 300 MB
@@ -65,37 +76,35 @@ class Samples:
         """Up to ``count`` ids, evenly spaced."""
         return np.unique(np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)).tolist()
 
+    def spread_samples(self, count: int) -> Samples:
+        """The samples with those ids."""
+        return self.keeping(np.isin(np.arange(len(self)), self.spread(count)))
+
     def keeping(self, is_kept: np.ndarray) -> Samples:
         bounds = zip(self.parts, self.offsets, self.offsets[1:], strict=False)
         return Samples([replace(part, rows=part.rows[is_kept[start:end]]) for part, start, end in bounds])
 
-    def split(self, share: float, stratified: bool) -> tuple[Samples, Samples]:
-        """The samples that stay, and those held out. Generated ones stay, unless there are no others.
+    def with_group_ids(self, ids: np.ndarray) -> Samples:
+        """One for each sample. They stay with their samples when others are left out."""
+        parts = []
+        for part, start, end in zip(self.parts, self.offsets, self.offsets[1:], strict=False):
+            by_row = np.full(len(part.source), SEEN, np.int32)
+            by_row[part.rows] = ids[start:end]
+            parts.append(replace(part, group_ids=by_row))
+        return Samples(parts)
 
-        The split does not depend on the run's seed, so runs with different seeds are scored on the same samples.
-        """
-        has_real_parts = not all(part.source.is_generated for part in self.parts)
-        strata: dict[str, int] = {}
+    def group_ids(self) -> np.ndarray:
+        """Where none were given, each sample is a group."""
+        known = [part.group_ids[part.rows] for part in self.parts if part.group_ids is not None]
+        return np.concatenate(known) if 0 < len(known) == len(self.parts) else np.arange(len(self))
 
-        def stratum_of(source: Source, row: int) -> int:
-            if source.is_generated and has_real_parts:
-                return -1
-            return strata.setdefault(source.label(row) if stratified else "", len(strata))
-
-        stratum = np.fromiter(starmap(stratum_of, self), np.int32, len(self))
-        is_held_out = np.zeros(len(self), bool)
-        members_of = ids_by_value(stratum)
-        for name, index in strata.items():
-            members = members_of[index]
-            count = min(len(members) - 1, max(1, round(len(members) * share)))
-            is_held_out[generator("split", name).permutation(members)[:count]] = True
-        return self.divided(is_held_out)
+    def are_generated(self) -> np.ndarray:
+        return np.repeat(np.array([part.source.is_generated for part in self.parts], bool), np.diff(self.offsets))
 
     def divided(self, is_held_out: np.ndarray) -> tuple[Samples, Samples]:
         """The samples that stay, and those held out, which lose what was meant for training."""
-        held_out = [
-            replace(part, weight=None, augment=()) for part in self.keeping(is_held_out).parts if len(part.rows)
-        ]
+        parts = (part for part in self.keeping(is_held_out).parts if len(part.rows))
+        held_out = [replace(part, weight=None, augment=(), owns_malformed=False) for part in parts]
         return self.keeping(~is_held_out), Samples(held_out)
 
     def subsampled(self) -> Samples:
@@ -113,6 +122,16 @@ class Samples:
             with suppress(UnreadableImage):
                 sizes.append(part.source.size(row))
         return np.array(sizes, int).reshape(-1, 2)
+
+    def examples(self, count: int, look: Callable[[Stored], T]) -> Iterator[T]:
+        """What ``look`` makes of up to so many images, from all over. Unreadable ones are passed over."""
+        for part, row in map(self.locate, self.spread(count)):
+            with suppress(UnreadableImage):
+                yield look(part.source.read(row))
+
+    def short_name(self, sample: int) -> str:
+        """With one folder."""
+        return os.path.join(*self.name(sample).split(os.sep)[-2:])
 
     def without_generated(self) -> Samples:
         return Samples([part for part in self.parts if not part.source.is_generated])
@@ -133,6 +152,12 @@ class Samples:
                 except UnreadableImage:
                     continue
         return digest.hexdigest()
+
+
+def codes_of(values: Iterable[object]) -> np.ndarray:
+    """A number for each distinct value, in the order of their first appearance."""
+    codes: dict[object, int] = {}
+    return np.fromiter((codes.setdefault(value, len(codes)) for value in values), np.int64)
 
 
 def ids_by_value(values: np.ndarray) -> dict[int, np.ndarray]:

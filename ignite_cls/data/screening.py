@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..config.section import Section
+from ..images.decoding import MissingImage, UnreadableImage
 from ..support.findings import Findings
-from .images import UnreadableImage
 from .samples import Samples
-from .sources.base import MissingImage, Source
+from .sources.base import Source
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +39,10 @@ class LabelCheck:
     def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
         """Why the sample cannot be trained on, or None."""
         return None
+
+    def for_training(self) -> LabelCheck:
+        """The one for the training split, which may ask more."""
+        return self
 
     def report(self, title: str, is_training: bool) -> None:
         """Add to the task's findings what is wrong with the split as a whole."""
@@ -81,7 +85,7 @@ def screen(
     """
     result, absent_at_first = Screened(samples), None if began_without is None else set(began_without)
     for part in samples.parts:
-        for where, fault in part.source.malformed:
+        for where, fault in part.source.malformed if part.owns_malformed else ():
             result.note(where, malformed(fault))
             if not is_training:
                 result.skipped[where] = fault
@@ -124,9 +128,18 @@ def _without_image(fault: UnreadableImage) -> Rejection:
 
 
 def report_losses(
-    name: str, screened: Screened, dataset: Section, max_lost_share: float, is_training: bool, findings: Findings
+    name: str,
+    screened: Screened,
+    dataset: Section,
+    max_lost_share: float,
+    is_training: bool,
+    findings: Findings,
+    set_aside: int = 0,
 ) -> None:
-    """A training sample is lost for any reason; an evaluation sample only for want of an image."""
+    """A training sample is lost for any reason; an evaluation sample only for want of an image.
+
+    ``set_aside`` counts the dataset's sound samples that this split does not use, such as those held out of it.
+    """
     counts = screened.counts
     lost_codes = [code for code in counts if is_training or code in _WITHOUT_A_SAMPLE]
     lost = sum(counts[code] for code in lost_codes)
@@ -137,7 +150,7 @@ def report_losses(
             "empty_dataset", f"{dataset.locate()}: {name} is empty: {titles} holds no samples. Point it at your data."
         )
         return
-    is_too_many = lost == screened.read or lost > max_lost_share * screened.read
+    is_too_many = lost == screened.read or lost > max_lost_share * (screened.read + set_aside)
     for code, count in counts.items():
         rejection = screened.worst[code]
         fate = "they are left out" if code in lost_codes else "they still count, as errors against their raw labels"
@@ -150,7 +163,7 @@ def report_losses(
         verdict = f"no sample of {name} is usable. Mend the above."
         if lost < screened.read:
             verdict = (
-                f"{lost / screened.read:.0%} of {name} is lost, more than Global.max_lost_share ({max_lost_share:g}) "
-                "allows. Mend the above, or raise that."
+                f"{lost / (screened.read + set_aside):.0%} of {name} is lost, more than Global.max_lost_share "
+                f"({max_lost_share:g}) allows. Mend the above, or raise that."
             )
         findings.error("too_many_lost", f"{dataset.locate()}: {verdict}")

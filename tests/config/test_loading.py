@@ -97,3 +97,10 @@ def test_scalars_mean_what_they_look_like():
         "2024",
     )
     assert config["Metric"] == {"a": "no", "b": "0123", "on": 1}
+
+
+@pytest.mark.parametrize("override", ["Eval.split=0.2", "Eval.folds=3", "Eval.fold=1"])
+def test_holding_out_in_place_of_a_dataset_keeps_its_transforms(override):
+    text = MODEL + "Eval: {dataset: {name: ImageFolder, data_dir: val, transforms: [Resize]}}"
+    assert loaded(text, override)["Eval"]["dataset"] == {"transforms": ["Resize"]}
+    assert loaded(text.replace("name: ImageFolder, data_dir: val, ", ""), override).eval.dataset["transforms"]

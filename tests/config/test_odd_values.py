@@ -15,12 +15,12 @@ from ignite_cls import handlers
 from ignite_cls.commands import main
 from ignite_cls.config import schema
 from ignite_cls.config.shorthand import BUILT_IN
-from ignite_cls.data.pipeline import Normalize
 from ignite_cls.data.samplers import RatioSampler
 from ignite_cls.data.sources.label_files import simple_dataset
 from ignite_cls.data.sources.rendered import SyntheticText
 from ignite_cls.data.transforms.catalogue import OWN_OPERATIONS
 from ignite_cls.handlers.schedules import SCHEDULES
+from ignite_cls.inference.preprocessing import Normalize
 from ignite_cls.models.recognition.ctc import CTCDecoder
 from ignite_cls.models.recognition.small import SmallTextEncoder
 from ignite_cls.models.small_cnn import SmallCNN
@@ -35,7 +35,7 @@ NEEDED = {"step_size": 1, "milestones": [1], "size": 8, "patience": 2, "seconds"
 NEEDED |= {"degrees": 5, "padding": 1, "kernel_size": 3}
 # Where -1 is a name, a seed, or has a meaning of its own.
 MAY_BE_NEGATIVE = ("seed", "_dir", "encoding", "_path", "delimiter", "fill", "maximize", "padding", "_channels")
-MAY_BE_NEGATIVE += ("tag_separator",)
+MAY_BE_NEGATIVE += ("tag_separator", "antialias")  # which Pillow always does
 
 
 def options_of(factory):
@@ -66,7 +66,8 @@ def cases():
     for factory in SCHEDULES:
         yield from component("classes", "LRScheduler={%s}", factory, factory.__name__)
     for key, name in BUILT_IN.items():
-        yield from component("classes", f"Handlers.{key}={{%s}}", getattr(handlers, name))
+        if name in handlers.__all__:  # the others have no options
+            yield from component("classes", f"Handlers.{key}={{%s}}", getattr(handlers, name))
     theirs = (v2.Resize, v2.RandomCrop, v2.CenterCrop, v2.Pad, v2.GaussianBlur, v2.RandomRotation, Normalize)
     for name, factory in (OWN_OPERATIONS | {factory.__name__: factory for factory in theirs}).items():
         job = "text" if "Resize" in name and "Crop" not in name and name != "Resize" else "classes"

@@ -5,7 +5,7 @@ from pathlib import Path
 from PIL import Image
 
 from ignite_cls.data.caches import DiskCache
-from ignite_cls.data.images import decode
+from ignite_cls.images.decoding import decode
 
 
 def test_the_disk_cache_notices_a_changed_file():

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,20 @@ def test_numbers_in_class_names_stay_and_faults_are_located():
         Path("classes.txt").write_text(content)
         with pytest.raises(UserError, match=message):
             read_class_list("classes.txt")
+
+
+@pytest.mark.parametrize(
+    "content, codes",
+    [
+        (["sea lion", "ant"], []),
+        ({"1": "ant", "0": "sea lion"}, []),
+        ({"ant": 1, "sea lion": 0}, []),
+        ({"id2label": {"0": "sea lion", "1": "ant"}, "hidden_size": 8}, []),
+        ({"0": ["n02", "sea lion"], "1": ["n01", "ant"]}, ["n02", "n01"]),
+        ({"10": "ant", "9": "sea lion"}, ["9", "10"]),
+    ],
+)
+def test_json_maps(content, codes):
+    Path("classes.json").write_text(json.dumps(content), encoding="utf-16")
+    found = read_class_list("classes.json")
+    assert (found.names, found.codes) == (["sea lion", "ant"], codes)

@@ -47,7 +47,7 @@ def test_folds_are_scikit_learns():
     labels = ["a"] * 31 + ["b"] * 12 + ["c"] * 7
     expected = StratifiedKFold(5, shuffle=True, random_state=0).split(labels, labels)
     for fold, (_, rows) in enumerate(expected):
-        assert np.flatnonzero(holding_out.in_fold(samples_of(labels), 5, fold, True)).tolist() == rows.tolist()
+        assert np.flatnonzero(holding_out.in_fold(samples_of(labels), 5, fold, True, None)).tolist() == rows.tolist()
 
 
 ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("0123456789")), min_size=10, max_size=60)
@@ -56,7 +56,9 @@ ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("0123456789"))
 @given(ROWS.filter(lambda rows: len({group for _, group in rows}) >= 3), st.booleans())
 def test_folds_keep_groups_whole_and_hold_no_sample_twice(rows, stratified):
     labels, groups = map(np.array, zip(*rows, strict=True))
-    masks = [holding_out.in_fold(samples_of(list(labels), list(groups)), 3, fold, stratified) for fold in range(3)]
+    masks = [
+        holding_out.in_fold(samples_of(list(labels), list(groups)), 3, fold, stratified, None) for fold in range(3)
+    ]
     assert all(not set(groups[mask]) & set(groups[~mask]) for mask in masks)
     if stratified:
         assert np.sum(masks, axis=0).max() <= 1 and all(set(labels[~mask]) == set(labels) for mask in masks)
@@ -66,8 +68,8 @@ def test_folds_keep_groups_whole_and_hold_no_sample_twice(rows, stratified):
 
 @pytest.mark.parametrize("share", [0.02, 0.1, 0.3, 0.75])
 def test_a_share_of_groups_is_near_that_share_of_each_class(share):
-    labels, groups = ["ab"[n % 400 < 100] for n in range(1200)], [str(n % 400) for n in range(1200)]
-    held_out = Counter(np.array(labels)[holding_out.in_share_of_groups(samples_of(labels, groups), share, True)])
+    labels, groups = ["ab"[n % 400 < 100] for n in range(1200)], np.arange(1200) % 400
+    held_out = Counter(np.array(labels)[holding_out.in_share(samples_of(labels), share, True, groups, groups >= 0)])
     assert held_out == pytest.approx({"a": 900 * share, "b": 300 * share}, abs=6)
 
 
@@ -110,8 +112,8 @@ def test_a_fold_column_is_followed_and_init_proposes_it(cli, patients):
 
 def test_folds_that_cut_through_groups_are_reported(cli, patients):
     said = cli("check", patients, "-o", "Train.dataset.fold_column=side", "Eval.fold=0").out
-    assert "12 groups are in both Train and Eval" in said
-    assert "fold_column has no effect" in cli("check", patients, "-o", "Train.dataset.fold_column=side").out
+    assert "18 of 18 pictures are not new" in said
+    assert "fold_column has no effect" in cli("check", patients, "-o", "Train.dataset.fold_column=side", status=2).out
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 import json
+import os
 import shutil
 import signal
 import sys
+import tarfile
 from pathlib import Path
 
+import lmdb
 import pytest
 import torch
 
@@ -98,6 +101,36 @@ def test_a_shards_index_is_kept_until_the_shard_changes(monkeypatch, own_cache):
     (index,) = own_cache.rglob("*.json")
     index.write_text("{")
     assert len(WebDataset("0.tar", "json.label")) == 140
+
+
+def test_no_sample_is_lost_to_a_repeated_key_or_a_hard_link():
+    for name, content in {"0.jpg": "first", "0.cls": "cat", "1.jpg": "second"}.items():
+        Path(name).write_text(content)
+    os.link("0.cls", "1.cls")
+    with tarfile.open("0.tar", "w") as archive:
+        for name in ("0.jpg", "0.cls", "1.jpg", "1.cls"):
+            archive.add(name)
+        archive.add("0.jpg", "1.jpg")
+        archive.add("0.cls", "1.cls")
+        assert sum(member.islnk() for member in archive.getmembers()) >= 2
+    shard = WebDataset("0.tar", "cls")
+    samples = [(shard.read(row), shard.label(row)) for row in range(len(shard))]
+    assert samples == [(b"first", "cat"), (b"second", "cat"), (b"first", "cat")]
+
+
+def test_an_lmdb_whose_last_pages_were_never_written_is_sound_and_one_that_is_cut_is_not(cli, packed, recogniser_run):
+    file = shutil.copytree(packed[1], Path("db")) / "data.mdb"
+    with lmdb.open("db", map_size=1 << 26) as database:
+        with database.begin(write=True) as transaction:
+            for number in range(300):
+                transaction.put(b"spare%d" % number, bytes(1000))
+            for number in range(300):
+                transaction.delete(b"spare%d" % number)
+        size = (database.info()["last_pgno"] + 1) * database.stat()["psize"]
+    os.truncate(file, min(file.stat().st_size, size - 4096))
+    assert cli("eval", recogniser_run, "db", "--json").json["num_samples"] == 12
+    os.truncate(shutil.copytree(packed[1], Path("cut")) / "data.mdb", 4 * 4096)
+    assert "cut short" in cli("eval", recogniser_run, "cut", status=2).err
 
 
 def test_a_shard_that_is_cut_short_or_missing_is_named():

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ignite_cls.data.images import as_array
 from ignite_cls.data.sources.rendered import SyntheticText
+from ignite_cls.images.decoding import as_array
 
 
 def rendered(split="train", alphabet="abc123", **options):

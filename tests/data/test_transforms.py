@@ -12,9 +12,9 @@ from ignite_cls.config.loading import load_config
 from ignite_cls.data.pipeline import Pixels
 from ignite_cls.data.transforms import batched, parseq, photo
 from ignite_cls.data.transforms.scene import PenAug
-from ignite_cls.data.transforms.text_resize import LineResize, RatioResize
 from ignite_cls.experiment.build import build_experiment
 from ignite_cls.handlers.core.randomness import mix, seed_host
+from ignite_cls.images.text_resize import LineResize, RatioResize
 from tests.support.configs import merged
 
 

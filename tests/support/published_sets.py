@@ -8,7 +8,10 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 from PIL import Image
+
+from tests.support.scans import dicom_file
 
 SETS = {}
 WORD, SQUARE = (100, 32), (24, 24)
@@ -33,6 +36,11 @@ class Builder:
         file = self.root / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content if isinstance(content, bytes) else "".join(f"{line}\n" for line in content).encode())
+
+    def assign(self, file, role):
+        """Put a picture that is written already into a split."""
+        picture = file.read_bytes()
+        self.truth[picture] = (self.truth[picture][0], role)
 
     def word(self):
         return "".join(self.random.choices("abcdefghkmnpr", k=self.random.randint(4, 7)))
@@ -188,12 +196,16 @@ def cub_200(b):
     b.write("CUB_200_2011/image_class_labels.txt", [f"{n} {1 + n // 7}" for n in range(1, 13)])
     b.write("CUB_200_2011/train_test_split.txt", [f"{n} {n % 2}" for n in range(1, 13)])
     b.write("CUB_200_2011/classes.txt", ["1 001.Albatross", "2 002.Auklet"])
+    for name in names[1::2]:
+        b.assign(b.root / "CUB_200_2011/images" / name, "test")
 
 
 @published()
 def food_101(b):
     b.folders("food-101/images/", ["apple_pie", "waffles"])
     ids = [f"{file.parent.name}/{file.stem}" for file in sorted(b.root.rglob("*.jpg"))]
+    for name in ids[1::2]:
+        b.assign(b.root / f"food-101/images/{name}.jpg", "test")
     b.write("food-101/meta/train.txt", ids[::2])
     b.write("food-101/meta/test.txt", ids[1::2])
     b.write("food-101/meta/classes.txt", ["apple_pie", "waffles"])
@@ -436,9 +448,107 @@ def utk_face(b):
 @published()
 def cassava(b):
     for n in range(18):
-        b.image(f"train_images/{n}.jpg", n % 3)
+        b.image(f"train_images/{n}.jpg", PETS[n % 3])
     b.write("train.csv", ["image_id,label", *(f"{n}.jpg,{n % 3}" for n in range(18))])
     b.write("label_num_to_disease_map.json", [json.dumps(dict(enumerate(PETS)))])
+
+
+@published()
+def flowers_with_a_map_of_names(b):
+    for folder, role in (("train", "train"), ("valid", "eval")):
+        for n in range(12):
+            b.image(f"flowers/{folder}/{1 + n % 3}/image_{n}.jpg", PETS[n % 3], role)
+    b.write("cat_to_name.json", [json.dumps({"3": "fox", "1": "cat", "2": "dog"})])
+
+
+@published()
+def synsets_with_keras_index(b):
+    for n in range(18):
+        b.image(f"train/n0{n % 3}5/{n}.JPEG", PETS[n % 3])
+    b.write("imagenet_class_index.json", [json.dumps({k: [f"n0{k}5", name] for k, name in enumerate(PETS)})])
+
+
+def celeba(b, header, separator, suffix, attributes, partition):
+    rows, marks = [], []
+    for n in range(40):
+        flags, split = [n % 2, n % 3 == 0, n % 5 < 2], [0, 0, 0, 0, 1, 2, 0][n % 7]
+        tags = ", ".join(name for name, flag in zip(["Bald", "Male", "Young"], flags, strict=True) if flag)
+        b.image(f"img_align_celeba/{n:06}.jpg", tags, ["train", "eval", "test"][split])
+        rows.append(separator.join([f"{n:06}.jpg", *(("-1", " 1")[flag] for flag in flags)]).replace(", ", ","))
+        marks.append(f"{n:06}.jpg{separator}{split}")
+    b.write(f"{attributes}list_attr_celeba.{suffix}", [*header, *rows])
+    b.write(f"{partition}list_eval_partition.{suffix}", ["image_id,partition"] * (suffix == "csv") + marks)
+
+
+@published()
+def celeba_as_published(b):
+    celeba(b, ["40", "Bald Male Young "], " ", "txt", "Anno/", "Eval/")
+
+
+@published()
+def celeba_from_kaggle(b):
+    celeba(b, ["image_id,Bald,Male,Young"], ",", "csv", "", "")
+
+
+@published()
+def mura(b):
+    for folder, role in (("train", "train"), ("valid", "eval")):
+        studies, paths = [], []
+        for n in range(12):
+            patient = f"XR_{['HAND', 'ELBOW'][n % 3 == 0]}/patient{n + 100 * (role == 'eval'):05}"
+            study = f"MURA-v1.1/{folder}/{patient}/study1_{['negative', 'positive'][n % 2]}/"
+            for view in (1, 2):
+                b.image(f"{study}image{view}.png", n % 2, role)
+                paths.append(f"{study}image{view}.png")
+            studies.append(f"{study},{n % 2}")
+        b.write(f"MURA-v1.1/{folder}_labeled_studies.csv", studies)
+        b.write(f"MURA-v1.1/{folder}_image_paths.csv", paths)
+
+
+@published()
+def a_label_for_each_patients_folder_of_scans(b):
+
+    for n in range(24):
+        scan = dicom_file(np.random.default_rng(n).integers(0, 4000, (24, 24)).astype(np.uint16), PatientID=str(n // 2))
+        b.truth[scan] = (["ill", "well"][n // 2 % 2], "train")
+        b.write(f"scans/A{n // 2:03}/IM{n % 2:04}", scan)
+    b.write("labels.csv", ["patient,label", *(f"A{n:03},{['ill', 'well'][n % 2]}" for n in range(12))])
+
+
+@published()
+def a_row_for_each_tag(b):
+    rows = []
+    for n in range(24):
+        tags = [PETS[n % 3], *(["sofa"] if n % 4 == 0 else [])]
+        b.image(f"images/{n}.jpg", ", ".join(tags))
+        rows += [f"{n}.jpg,{tag}" for tag in tags]
+    b.write("labels.csv", ["image,label", *sorted(rows, key=lambda row: row.split(",")[1])])
+
+
+@published()
+def a_workbook_with_a_title_and_a_sheet_of_notes(b):
+    book = openpyxl.Workbook()
+    book.active.append(["Labelled in the spring"])
+    sheet = book.create_sheet("labels")
+    for row in (["Inspection 7"], [], ["File name", "Grade"]):
+        sheet.append(row)
+    for n in range(18):
+        b.image(f"photos/{n}.jpg", 1 + n % 3)
+        sheet.append([f"{n}.jpg", float(1 + n % 3)])
+    book.save(b.root / "labels.xlsx")
+    b.write("~$labels.xlsx", b"a lock")
+
+
+@published()
+def a_workbook_with_a_sheet_for_each_split(b):
+    book = openpyxl.Workbook()
+    for name, role in (("Train", "train"), ("Test", "test")):
+        sheet = book.create_sheet(name)
+        sheet.append(["image", "text"])
+        for n in range(12):
+            b.image(f"crops/{name}{n}.png", text := f'{b.word()}, "{n}"', role, WORD)
+            sheet.append([f"{name}{n}.png", text])
+    book.save(b.root / "labels.xlsx")
 
 
 @published()

@@ -5,19 +5,20 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...errors import UserError, listed, suggest
+from ...files.filesystem import exists, is_folder
+from ...files.folders import files_in, listing
 from ...support.text_files import missing_path
-from ..filesystem import exists, is_folder
 from ..label_signs import named_like_splits
-from ..readers.folders import files_in, listing
 from ..readers.split_names import Role, role_in
-from . import class_folders, databases, file_names, grouped_folders, parquet, shards, sidecars, tables
+from . import class_folders, databases, file_names, grouped_folders, pages, parquet, shards, sidecars, tables
 from .places import holds_data, inner_places, is_derived, is_plain_folder, loose_images
-from .reading import Hints, Layout, Reading
+from .reading import Hints, Layout, Reading, Strength
 
 LAYOUTS: dict[str, Layout] = {
     "lmdb": databases.readings,
     "shards": shards.readings,
     "parquet": parquet.readings,
+    "pages": pages.readings,
     "table": tables.readings,
     "sidecars": sidecars.readings,
     "folders": class_folders.readings,
@@ -59,6 +60,11 @@ def _readings(place: Path, hints: Hints, layouts: list[str], depth: int) -> list
     packed = [each for name in layouts if name in ("lmdb", "shards", "parquet") for each in _ask(name, place, hints)]
     if packed:
         return packed
+    # Any other layout would take a page for one sample, and its folder or its quadrilaterals for the text.
+    if "pages" in layouts and (scanned := _ask("pages", place, hints)):
+        cut_lines = _ask("sidecars", place, hints) if "sidecars" in layouts else []
+        return scanned + [each for each in cut_lines if each.strength == Strength.CERTAIN]
+    layouts = [name for name in layouts if name != "pages"]
     inner = [each for each in inner_places(place) if holds_data(each)] if is_plain_folder(place) and depth else []
     inner = [each for each in inner if not is_derived(each.name)]
     roles = _roles_of(inner)

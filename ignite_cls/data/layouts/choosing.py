@@ -9,13 +9,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...errors import UserError, listed, one_line
+from ...formats.labels import class_name
 from ..label_signs import are_shaped_like_text
-from ..readers.class_list import class_name
 from ..readers.column_kinds import share_of
 from ..readers.split_names import Role, words_of
 from .catalogue import readings_at
 from .label_choice import are_equivalent
 from .reading import Dataset, Hints, Reading, Strength
+from .split_lists import listed_parts
 from .table_splits import parts_of, split_columns
 
 logger = logging.getLogger(__name__)
@@ -41,10 +42,12 @@ def dataset_at(path: Path, hints: Hints, role: Role | None = None) -> Dataset:
         raise UserError(f"{path} holds several splits: {_named(path, parts.values())}. Name one.")
     chosen = _only_one(usable, path)
     # Without a label_column, a label file is read by position, and says which column it takes.
-    if chosen.problem and not (chosen.dataset and chosen.layout in ("table", "folders")):
+    if chosen.problem and not (chosen.may_fall_back and chosen.dataset and chosen.layout in ("table", "folders")):
         raise UserError(chosen.problem)
     logger.info("Labels: %s.", one_line(chosen.evidence))
     splits = parts_of(chosen) if split_columns(chosen) else {}
+    if role and not splits and chosen.role is None:
+        splits = listed_parts(chosen, path)
     if role and splits and role not in splits:
         raise UserError(f"{chosen.place} has no {role} rows, only {listed(splits)}. Leave out --split.")
     if splits and not role:

@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from ...errors import listed
+from ...files.folders import subfolders, walk_images
+from ...support.run_names import UNFAMILIAR, UNSURE
 from ..label_signs import named_like_splits
-from ..readers.folders import subfolders, walk_images
 from ..readers.split_names import Role, role_of
 from .places import are_containers, holds_images, is_derived, is_plain_folder
 from .reading import Hints, Reading, Strength
@@ -22,6 +23,7 @@ def readings(place: Path, hints: Hints) -> Iterator[Reading]:
     inner = [{child.name for child in subfolders(folder)} for folder in folders[:_CLASSES_INSPECTED]]
     all_names = [folder.name for folder in folders]
     excluded = {*named_like_splits(all_names), *filter(is_derived, set[str]().union(*inner))}
+    excluded |= {UNSURE, UNFAMILIAR}.intersection(all_names)
     excluded |= set() if hints.layout else {*_copies(folders, inner), *_masks(folders)}
     names = [name for name in all_names if name not in excluded]
     if not names:

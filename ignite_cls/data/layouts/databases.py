@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..readers.folders import subfolders
+from ...files.folders import subfolders
 from ..readers.split_names import role_in
 from ..sources.databases import is_database
 from .reading import Hints, Reading, Strength

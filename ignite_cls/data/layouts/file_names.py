@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import digits
 
+from ...files.folders import walk_images
 from ..label_signs import are_shaped_like_text
 from ..readers.column_kinds import share_of
-from ..readers.folders import walk_images
 from ..readers.split_names import role_in
 from .places import are_containers, is_plain_folder
 from .reading import Hints, Reading, Strength

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ...formats.labels import class_name
 from ..label_signs import LabelKind
-from ..readers.class_list import class_name
 from ..readers.column_kinds import (
     CLASS_HEADINGS,
     TEXT_HEADINGS,
@@ -39,6 +39,10 @@ class _Undecided(Exception):
         self.cause, self.shown, self.has_candidates = cause, shown, has_candidates
 
 
+class _Disagreement(_Undecided):
+    """Of a heading and the values. No fallback may settle it."""
+
+
 def reading_of_table(start: Reading, table: Table, image: int | None, folders: Sequence[str] = ()) -> Reading:
     """``start`` with its label column. ``folders`` are those in which the images of the table's sample lie."""
     try:
@@ -49,6 +53,8 @@ def reading_of_table(start: Reading, table: Table, image: int | None, folders: S
         advice = f" Name the labels' column with --label-column.{rest}{shown}" if shown else " Add the labels to it."
         strength = start.strength if undecided.has_candidates or table.holds_images else Strength.DOUBTFUL
         problem = f"{table.title}: {undecided.cause}.{advice}"
+        if isinstance(undecided, _Disagreement):
+            start = replace(start, may_fall_back=False)
         return replace(start, evidence=f"a column of {table.title}", strength=strength, problem=problem, table=table)
     columns = "the 0/1 columns" if isinstance(choice.column, list) else f"column {choice.column}"
     return replace(
@@ -84,9 +90,13 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
         return _Choice(2 if table.separator == "\t" else "2-", "which follows the image's name")
     kinds = {position: kind_of(table, position) for position in others}
     named = [position for position in others if kinds[position] == "label"]
-    known = [k for k in others if share_of(table.values(k), lambda value: class_name(value) in hints.classes) > 0.9]
+    known = [k for k in others if kinds[k] != "predictions" and _holds_classes(table.values(k), hints.classes)]
     flags = flag_columns(table, others)
-    pool = [k for k in named if k in known] or known or named or [k for k in others if kinds[k] == "candidate"]
+    pool = [k for k in named if k in known] or named or known or [k for k in others if kinds[k] == "candidate"]
+    # A heading outranks a guess from values. Where a column of other values has the heading, only the user knows.
+    if named and known and not set(named) & set(known) and not all(_are_numbers_for(table, k, known) for k in named):
+        raise _Disagreement("one column is headed like labels, but another holds the model's classes", named + known)
+    pool = known[:1] if named and known and not set(named) & set(known) else pool
     if flags and not named and (choice := _of_flags(table, flags, pool, hints)):
         return choice
     if flags and set(flags) & set(pool) and not named:
@@ -94,6 +104,8 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
         raise _Undecided(
             f"{cause}, and {'a classifier learns one' if hints.kind else 'others may be the labels'}", others
         )
+    if predicted := [k for k in others if kinds[k] == "predictions"]:  # labels only where nothing else can be
+        pool = [k for k in pool if k in named + known or share_of(table.values(k), is_number) < 0.5] or predicted[:1]
     if not pool:
         raise _Undecided("no column looks like labels", others, has_candidates=False)
     if len(set(folders)) > 1 and not are_containers(sorted(set(folders))) and all(_repeats(table, k) for k in pool):
@@ -106,7 +118,19 @@ def _choose(table: Table, image: int | None, hints: Hints, folders: Sequence[str
     key = column_key(heading_of(table, position))
     suggests: LabelKind | None = "text" if key in TEXT_HEADINGS else "classes" if key in CLASS_HEADINGS else None
     reason = "by its heading" if position in named else "the only one whose values look like labels"
-    return _Choice(table.spelling(position), reason, position in named + known, suggests)
+    reason = "a model's predictions, as it has no other labels" if position in predicted else reason
+    return _Choice(table.spelling(position), reason, position in named + known + predicted, suggests)
+
+
+def _holds_classes(values: Sequence[str], classes: frozenset[str]) -> bool:
+    """Rows that are not labelled yet do not count."""
+    return share_of([value for value in values if value.strip()], lambda value: class_name(value) in classes) > 0.9
+
+
+def _are_numbers_for(table: Table, position: int, others: Sequence[int]) -> bool:
+    """Whether the column only numbers the classes that the others name."""
+    values = table.values(position)
+    return share_of(values, is_number) == 1 and all(are_equivalent(values, table.values(k)) for k in others)
 
 
 def _of_flags(table: Table, flags: list[int], candidates: list[int], hints: Hints) -> _Choice | None:

@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 from ...errors import UserError
-from ..filesystem import is_archive, is_folder, matching_files
+from ...files.filesystem import is_archive, is_folder, matching_files
+from ...files.folders import files_in, is_image_file, subfolders, walk_files
 from ..readers.column_kinds import GROUP_WORDS
-from ..readers.folders import files_in, is_image_name, subfolders, walk_files
 from ..readers.split_names import Role, role_in, words_of
 
 DERIVED_WORDS = {"mask", "masks", "thumbs", "thumbnails", "segmentations", "trimaps", "annotations", "ground_truth"}
@@ -39,11 +39,11 @@ def is_derived(name: str) -> bool:
 
 
 def holds_images(folder: Path) -> bool:
-    return any(map(is_image_name, islice(walk_files(folder), 5000)))
+    return any(map(is_image_file, islice(walk_files(folder), 5000)))
 
 
 def holds_data(folder: Path) -> bool:
-    return any(is_image_name(file) or file.lower().endswith(_PACKED) for file in islice(walk_files(folder), 5000))
+    return any(is_image_file(file) or file.lower().endswith(_PACKED) for file in islice(walk_files(folder), 5000))
 
 
 def inner_places(folder: Path) -> list[Path]:
@@ -54,7 +54,7 @@ def inner_places(folder: Path) -> list[Path]:
 
 
 def loose_images(folder: Path) -> list[Path]:
-    return [file for file in files_in(folder) if is_image_name(file.name)]
+    return [file for file in files_in(folder) if is_image_file(file)]
 
 
 def packed_files(place: Path, suffix: str) -> list[Path]:

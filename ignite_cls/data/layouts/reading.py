@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from ...config.schema import Global
 from ...config.section import Section
 from ...errors import UserError, listed
+from ...formats.labels import TagReader, class_name, tags_in
+from ...images.decoding import UnreadableImage
 from ...support.console import without_notices
-from ..images import UnreadableImage
 from ..label_signs import LabelKind, are_shaped_like_text, are_tags, label_kind, signs_of_misreading, tag_separator_of
-from ..readers.class_list import class_name
 from ..readers.split_names import Role
 from ..readers.table import Table
-from ..readers.tags import TagReader, tags_in
 from ..samples import Samples
 from ..sources.catalogue import read_samples
 
@@ -38,6 +38,8 @@ class Hints:
     group_column: str | None = None
     label_pattern: str | None = None
     kind: LabelKind | None = None
+    bands: tuple[int, ...] | None = None
+    max_lost_share: float = Global.max_lost_share
     classes: frozenset[str] = frozenset()
     """Those of the model that is to be scored."""
 
@@ -63,6 +65,8 @@ class Reading:
     suggests: LabelKind | None = None
     problem: str | None = None
     """Why it cannot be used as it is, and what to do."""
+    may_fall_back: bool = True
+    """Whether a set that is only scored may be read in the default way, despite the problem."""
     table: Table | None = None
     layout: str = ""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ..readers.folders import is_image_name
+from ...files.folders import is_image_name
 from ..readers.shard_table import ShardTable, samples_in
 from .label_choice import reading_of_table
 from .places import as_pattern, by_role, packed_files

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from ..readers.folders import subfolders, walk_images
+from ...files.folders import subfolders, walk_images
 from ..sources.sidecars import sidecar_of
 from .places import holds_images, is_plain_folder
 from .reading import Hints, Reading, Strength

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...errors import UserError, listed
-from ..filesystem import is_folder, is_in_archive
-from ..readers.class_list import class_name
+from ...files.filesystem import is_folder, is_in_archive
+from ...files.folders import files_in
+from ...formats.labels import class_name
 from ..readers.column_kinds import share_of
-from ..readers.folders import files_in
 from ..readers.split_names import Role, role_in, words_of
 from .catalogue import readings_at
 from .choosing import best_of, strength_of
 from .class_names import class_list_for
 from .reading import Hints, Reading, Strength
+from .split_lists import listed_parts
 from .table_splits import parts_of, rows_in_no_split, split_columns
 from .unused import left_aside, unnamed_images
 
@@ -44,12 +45,16 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
         raise UserError(f"{path} has no training data, only {listed(each.place for each in readings)}. Name one.")
     chosen = best_of(for_training or readings, path)
     parts = parts_of(chosen)
+    if not parts and chosen.role is None and (parts := listed_parts(chosen, path)):
+        lists = {Path(file) for part in parts.values() for file in part.dataset["only"].values()}
+        for_training = [each for each in for_training if each.place not in lists]
     found = FoundSplits(parts.get("train", chosen))
     if count := rows_in_no_split(chosen, parts):
-        found.notes.append(f"Left out {count:,} rows whose split is not named like training, validation or test data.")
+        what = "images that no list names" if "only" in found.train.dataset else "rows whose split is not named"
+        found.notes.append(f"Left out {count:,} {what} as training, validation or test data.")
     if not parts and chosen.role is None and (columns := split_columns(chosen)):
         found.notes.append(f"Did not split by column {columns[0]}. To do so, give each dataset its 'where'.")
-    found.class_list = class_list_for(found.train)
+    found.class_list = class_list_for(found.train, path)
     for role in _SCORED if for_training else ():
         # The whole of a place that has no training split would hold its other splits too.
         own = [each for each in readings if each.role == role and (chosen.role or chosen.table)]
@@ -85,7 +90,8 @@ def _add(found: FoundSplits, role: Role, readings: list[Reading]) -> None:
 def _like(reading: Reading, train: Reading) -> Reading:
     """The training classes may show which of a table's columns has the labels."""
     if train.kind == "tags" and not reading.problem:
-        return replace(reading, hints=replace(reading.hints, kind="tags"))
+        merging = {"merge_rows": True} if "merge_rows" in train.dataset and reading.layout == "table" else {}
+        return replace(reading.with_keys(merging), hints=replace(reading.hints, kind="tags"))
     if not (reading.problem and reading.layout == "table" and reading.table and train.kind != "text"):
         return reading
     kind = "tags" if train.kind == "tags" else reading.hints.kind

@@ -11,9 +11,10 @@ from itertools import islice
 from pathlib import Path
 
 from ...errors import UserError
+from ...files.filesystem import is_folder, read_start
+from ...files.folders import files_in, is_image_file, subfolders, walk_images
 from ...support.console import without_notices
-from ..filesystem import is_folder, read_start
-from ..readers.folders import files_in, is_image_name, subfolders, walk_images
+from ..readers.column_kinds import are_split_names
 from ..readers.image_finder import SearchingFinder
 from ..readers.label_file import LABEL_SUFFIXES, WORKBOOKS, open_table
 from ..readers.split_names import role_in, words_of
@@ -23,9 +24,11 @@ from .image_root import ImageRoot, image_root
 from .label_choice import as_column, reading_of_table
 from .places import holds_images, is_plain_folder
 from .reading import Hints, Reading, Strength
+from .split_lists import MARKING_WORDS
+from .table_rows import by_what_rows_stand_for
 
 _LITTER_WORDS = {"license", "licence", "licenses", "readme", "credits", "attribution", "copyright", "submission"}
-_LABEL_WORDS = {"label", "labels", "gt", "groundtruth", "truth", "annotation", "annotations", "anno", "classes"}
+_LABEL_WORDS = {"label", "labels", "gt", "groundtruth", "truth", "annotation", "annotations", "anno", "classes", "attr"}
 _FOLDER_WORDS = {*_LABEL_WORDS, "meta", "metadata", "list", "lists", "split", "splits", "csv", "ascii"}
 _MOST_FILES, _MOST_ALIKE = 30, 10
 
@@ -53,7 +56,7 @@ def _is_named_for_labels(file: Path) -> bool:
 
 def _readings_in(folder: Path, top: Path, hints: Hints) -> Iterator[Reading]:
     everything = files_in(folder)
-    image_stems = {file.name.partition(".")[0] for file in everything if is_image_name(file.name)}
+    image_stems = {file.name.partition(".")[0] for file in everything if is_image_file(file)}
     files = [
         file
         for file in everything
@@ -72,7 +75,7 @@ def _readings_in(folder: Path, top: Path, hints: Hints) -> Iterator[Reading]:
             if _holds_pictures(file):
                 continue
             reading = _reading(file, top, hints)
-            if reading.table and _is_class_list(reading.table, file, top):
+            if reading.table and (_is_class_list(reading.table, file, top) or _marks_splits(reading.table, file)):
                 continue
             if "data_dir" in reading.dataset:
                 yield reading
@@ -85,6 +88,13 @@ def _readings_in(folder: Path, top: Path, hints: Hints) -> Iterator[Reading]:
                 is_likely = names_images and _is_named_for_labels(file) and "has no label" not in str(error)
                 strength = Strength.LIKELY if is_likely else Strength.DOUBTFUL
                 yield Reading(file, {}, f"the file {file}", strength, hints, role_in(file.stem), problem=str(error))
+
+
+def _marks_splits(table: Table, file: Path) -> bool:
+    """Its second column looks like labels, but says which split an image is in."""
+    words = words_of(file.stem)
+    is_named_so = "partition" in words or words == ["train", "test", "split"]
+    return table.width == 2 and (is_named_so or (bool(MARKING_WORDS & set(words)) and are_split_names(table.values(1))))
 
 
 def _is_class_list(table: Table, file: Path, top: Path) -> bool:
@@ -118,7 +128,8 @@ def _reading(file: Path, top: Path, hints: Hints, is_named: bool = False) -> Rea
     start.dataset = {"name": "SimpleDataSet", "data_dir": str(root.folder)} | dataset
     start.dataset |= {"search": True} if isinstance(root.finder, SearchingFinder) else {}
     start.dataset["image_column"] = table.spelling(root.position)
-    return reading_of_table(start, table, root.position, _folders_of(table, root))
+    reading = reading_of_table(start, table, root.position, _folders_of(table, root))
+    return reading if reading.problem else by_what_rows_stand_for(reading, table, root)
 
 
 def _folders_of(table: Table, root: ImageRoot) -> list[str]:

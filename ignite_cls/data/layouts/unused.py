@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..filesystem import is_folder
+from ...files.filesystem import is_folder
 from ..readers.split_names import words_of
 from .places import loose_images
 from .reading import Reading

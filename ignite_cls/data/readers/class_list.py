@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import csv
+import json
 import logging
 import re
-import unicodedata
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
-from ...errors import UserError
-from ...support.text_files import user_path
-from ..filesystem import text_lines
+from ...errors import UserError, first_line
+from ...files.filesystem import is_file, read_bytes, text_lines
+from ...formats.labels import class_name
+from ...support.text_files import missing_path, user_path, whole_text
 from .table import column_key
 
 logger = logging.getLogger(__name__)
 
 _HEADINGS = {"class", "classes", "classname", "classnames", "name", "names", "label", "labels", "category"}
+_WRAPPERS = ("id2label", "label2id", "classes", "labels", "names")
 _NAME_THEN_INDEX = re.compile(r'(?P<name>.*?\S)(?P<gap>\s*[\t,;:|]\s*|\s+)"?(?P<index>\d+)(?:\.0)?"?')
 _INDEX_THEN_NAME = re.compile(r'"?(?P<index>\d+)(?:\.0)?"?(?P<gap>\s*[\t,;:|]\s*|\s+)(?P<name>.+)')
 _NUMBER_COLUMN = re.compile(r'[\t,;]\s*"?\d+"?\s*([\t,;]|$)')
@@ -26,14 +29,13 @@ class ClassList:
     names: list[str]
     first_index: int = 0
     """The number by which label files refer to the first class."""
-
-
-def class_name(text: str) -> str:
-    """One spelling for a name that macOS stores decomposed, or that a spreadsheet padded."""
-    return unicodedata.normalize("NFC", text.strip())
+    codes: list[str] = field(default_factory=list)
+    """What stands for each class in the data, if that is neither its name nor its number."""
 
 
 def read_class_list(path: str, encoding: str | None = None) -> ClassList:
+    if path.lower().endswith(".json"):
+        return _from_json(path, encoding)
     lines = enumerate(text_lines(user_path(path), encoding, "The class list"), 1)
     rows = [(number, row) for number, line in lines if (row := line.strip(" \t,;|\ufeff\xa0\x1a")).strip('",;')]
     if not rows:
@@ -56,6 +58,39 @@ def read_class_list(path: str, encoding: str | None = None) -> ClassList:
     return ClassList(_distinct(path, [(number, _unquoted(row)) for number, row in rows[skipped:]]))
 
 
+def _from_json(path: str, encoding: str | None) -> ClassList:
+    """A list of names, or a map between names and numbers or codes. Keras's has a code and a name for each number."""
+    if not is_file(user_path(path)):
+        raise UserError(missing_path(user_path(path), "The class list"))
+    try:
+        content = json.loads(whole_text(read_bytes(user_path(path)), path, encoding).lstrip("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON ({first_line(error)}). Correct it, or export it again.") from None
+    if isinstance(content, dict):
+        wrapped = (content[key] for key in _WRAPPERS if isinstance(content.get(key), dict | list))
+        content = next(wrapped, content)
+    pairs = list(
+        enumerate(content) if isinstance(content, list) else content.items() if isinstance(content, dict) else ()
+    )
+    if pairs and all(type(value) is int for _, value in pairs):
+        pairs = [(value, key) for key, value in pairs]
+    if all(str(key).isdecimal() and len(str(key)) < 10 for key, _ in pairs):
+        pairs.sort(key=lambda pair: int(pair[0]))
+    if all(isinstance(value, list) and len(value) == 2 for _, value in pairs):
+        pairs = [tuple(value) for _, value in pairs]
+    if len(pairs) < 2 or not all(isinstance(name, str) and name.strip() for _, name in pairs):
+        raise UserError(f'{path} is no list or map of class names. Write it as {{"0": "cat", "1": "dog"}}.')
+    codes, names = [class_name(str(code)) for code, _ in pairs], [class_name(name) for _, name in pairs]
+    counts = Counter(names)  # ImageNet has two cranes
+    names = [name if counts[name] == 1 else f"{name} ({code})" for code, name in zip(codes, names, strict=True)]
+    if len(set(codes)) < len(codes):
+        raise UserError(f"{path} gives two classes one number. Number the classes 0, 1, 2...")
+    for first in (0, 1):
+        if codes == [str(index) for index in range(first, first + len(codes))]:
+            return ClassList(names, first)
+    return ClassList(names, codes=codes)
+
+
 def _indexed(path: str, rows: list[tuple[int, str]], pattern: re.Pattern[str]) -> ClassList | None:
     matches = [found for _, row in rows if (found := pattern.fullmatch(row))]
     if len(matches) < max(2, len(rows)):
@@ -74,9 +109,9 @@ def _indexed(path: str, rows: list[tuple[int, str]], pattern: re.Pattern[str]) -
     return ClassList(_distinct(path, [(number, name) for _, number, name in entries]), first)
 
 
-def _unquoted(field: str) -> str:
-    is_quoted = len(field) > 1 and field[0] == field[-1] == '"'
-    return class_name(",".join(next(csv.reader([field]))) if is_quoted else field)
+def _unquoted(cell: str) -> str:
+    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return class_name(",".join(next(csv.reader([cell]))) if is_quoted else cell)
 
 
 def _distinct(path: str, entries: list[tuple[int, str]]) -> list[str]:

@@ -11,7 +11,9 @@ from .split_names import role_of, words_of
 from .table import LABEL_HEADINGS, Table, column_key
 from .text_table import IMAGE_NAME
 
-Kind = Literal["label", "candidate", "split", "fold", "group", "ids", "paths", "measurements", "notes", "one value"]
+Kind = Literal[
+    "label", "candidate", "predictions", "split", "fold", "group", "ids", "paths", "measurements", "notes", "one value"
+]
 """A ``label`` is a ``candidate`` whose heading says so."""
 
 TEXT_HEADINGS = ("text", "transcription", "transcript", "words", "word", "groundtruth", "identity", "sentence")
@@ -21,6 +23,7 @@ _LABEL_HEADINGS = (
     *TEXT_HEADINGS,
     *CLASS_HEADINGS,
     *("target", "labelid", "labelname", "choice", "choices", "y", "tag", "tags"),
+    *("truth", "actual", "truelabel", "trueclass", "ytrue", "correctlabel", "correctedlabel"),
 )
 _SPLIT_HEADINGS = ("split", "set", "subset", "usage", "partition", "dataset", "datasplit", "phase")
 SPLIT_FLAGS = {"isvalid": ("eval", "train"), "isval": ("eval", "train"), "istest": ("test", "train")}
@@ -36,6 +39,7 @@ _NOTE_WORDS = {
     *("license", "licence", "source", "url", "author", "photographer", "copyright", "credit", "attribution"),
     *("annotator", "note", "notes", "comment", "comments", "description", "caption", "format", "checksum"),
 }
+_PREDICTION_WORDS = {"prediction", "predictions", "predicted", "pred", "preds", "guess", "suggestion", "withheld"}
 _ID_WORDS = {"id", "index", "idx", "unnamed", "uid", "uuid", "key", "no", "number", "row", "hash", "md", "sha"}
 _MEASURE_WORDS = {
     *("width", "height", "xmin", "xmax", "ymin", "ymax", "bbox", "roi", "size", "bytes", "area", "age", "boneage"),
@@ -90,6 +94,9 @@ def kind_of(table: Table, position: int) -> Kind:
     are_numbers = share_of(values, is_number) > 0.95
     if values and (key in _LABEL_HEADINGS or heading == "txt") and not (key == "y" and len(distinct) > 20):
         return "label"
+    is_ranked = re.fullmatch(r"label_\d+", heading) and "prediction" in table.headings  # as predict --top-k writes
+    if words & _PREDICTION_WORDS or is_ranked:
+        return "predictions"
     if (
         are_split_names(values)
         or (key in SPLIT_FLAGS and all(map(_is_flag, distinct)))
@@ -125,7 +132,14 @@ def flag_columns(table: Table, positions: Sequence[int]) -> list[int]:
     """Those of the columns that have a heading, and little but yes and no in them. There are none or several."""
     named = [k for k in positions if k < len(table.headings) and kind_of(table, k) not in ("split", "fold")]
     flags = [k for k in named if any(table.values(k)) and share_of(table.values(k), _is_flag) > 0.9]
+    signs = [k for k in named if are_signs(table, [k])]
+    flags = max(flags, signs, key=len)
     return flags if len(flags) > 1 else []
+
+
+def are_signs(table: Table, positions: Sequence[int]) -> bool:
+    """Whether -1 stands for no, as in CelebA. Beside 0 it would stand for unsure."""
+    return all({value.strip() for value in table.values(k)} <= {"1", "-1"} for k in positions)
 
 
 def _is_flag(value: str) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...errors import UserError, listed
 from ...support.csv_output import PREDICT_HEADER
-from .column_kinds import flag_columns, is_no, is_yes, kind_of, share_with_one_flag
+from .column_kinds import are_signs, flag_columns, is_no, is_yes, kind_of, share_with_one_flag
 from .table import ABSENT, LABEL_HEADINGS, NAME_HEADINGS, Column, MalformedRow, Table, first_known
 from .text_table import IMAGE_NAME, TextTable
 
@@ -125,10 +125,11 @@ def _one_hot_reader(table: Table, positions: list[int], has_tags: bool) -> Calla
     if len(positions) < 2:
         raise UserError(f"{table.title}: a list in label_column needs a column for each class, so at least two.")
     names = [str(table.spelling(position)) for position in positions]
+    other_no = "-1" if are_signs(table, positions) else None
 
     def label_of(row: Sequence[str]) -> str:
         flags = [row[position] for position in positions]
-        if odd := [flag for flag in flags if not is_yes(flag) and not is_no(flag)]:
+        if odd := [flag for flag in flags if not is_yes(flag) and not is_no(flag) and flag.strip() != other_no]:
             raise MalformedRow(f"{odd[0]!r} is neither 0 nor 1")
         classes = [name for name, flag in zip(names, flags, strict=True) if is_yes(flag)]
         if has_tags:

@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ...errors import listed
-from ..filesystem import exists, is_file
-from ..images import IMAGE_SUFFIXES
-from .folders import is_image_name, walk_images
+from ...files.filesystem import exists, is_file, is_folder
+from ...files.folders import is_image_name, walk_images
+from ...images.decoding import IMAGE_SUFFIXES
 from .table import MalformedRow
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's
@@ -52,9 +52,16 @@ class ImageFinder:
                 return name + suffix
         return name
 
+    def images_in(self, name: str) -> list[str]:
+        """If a name that ``find`` gave is a folder's, the names of the images below that."""
+        if is_image_name(name) or not name.strip("./") or not is_folder(folder := locate(self.prefix, name)):
+            return []
+        return [f"{name.rstrip('/')}/{Path(path).relative_to(folder).as_posix()}" for path in walk_images(Path(folder))]
+
     def has(self, name: str) -> bool:
         try:
-            return is_file(locate(self.prefix, self.find(name)))
+            found = self.find(name)
+            return is_file(locate(self.prefix, found)) or bool(self.images_in(found))
         except MalformedRow:
             return True
 

@@ -8,12 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from ...errors import UserError
+from ...files.filesystem import exists, read_bytes, text_lines
 from ...support.text_files import missing_path, whole_text
-from ..filesystem import exists, read_bytes, text_lines
 from .parquet_table import ParquetTable
 from .record_tables import RecordTable, cvat_records, json_lines, json_records, parse_json
 from .table import Table
 from .text_table import TextTable, without_comments
+from .workbook import workbook_lines
 
 LABEL_SUFFIXES = (
     ".txt",
@@ -27,8 +28,11 @@ LABEL_SUFFIXES = (
     ".list",
     ".xml",
     ".parquet",
+    ".xlsx",
+    ".xlsm",
 )
-WORKBOOKS = (".xlsx", ".xls", ".ods", ".mat")
+WORKBOOKS = (".xls", ".ods", ".mat")
+"""Those that cannot be read."""
 
 
 def open_table(
@@ -38,7 +42,12 @@ def open_table(
     if not exists(path):
         raise UserError(missing_path(path, "The label file"))
     if suffix in WORKBOOKS:
-        raise UserError(f"{path} is a workbook, not text. Save it as CSV, with an image name and a label in each row.")
+        raise UserError(
+            f"{path} is a workbook, not text. Save it as .xlsx or CSV, with an image and a label in each row."
+        )
+    if suffix in (".xlsx", ".xlsm"):
+        lines = workbook_lines(title, read_bytes(path))
+        return TextTable(title, lambda: iter(lines), ",")
     if suffix == ".parquet":
         return ParquetTable(title)
     if suffix == ".xml":

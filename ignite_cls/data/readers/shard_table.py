@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import UserError, first_line
+from ...files.archives import Member, tar_members
+from ...files.folders import is_image_name, is_litter
 from ...handlers.storage.atomic_file import atomic_path
-from ..archives import Member, tar_members
-from .folders import is_image_name, is_litter
 from .record_tables import flattened, parse_json
 from .table import ABSENT, Rows, Table
 
 logger = logging.getLogger(__name__)
 
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 _MOST_FIELD_BYTES = 1 << 16
 _LEAST_SAMPLES_INDEXED = 100  # fewer are read as fast as their index
 
@@ -41,7 +41,13 @@ def samples_in(path: str) -> Iterator[tuple[str, dict[str, tuple[int, ...]]]]:
 
     try:
         for key, members in groupby(filter(is_data, tar_members(path)), lambda member: key_and_field(member[0])[0]):
-            yield key, {key_and_field(name)[1]: span for name, span in members}
+            fields: dict[str, tuple[int, ...]] = {}
+            for name, span in members:
+                if (field := key_and_field(name)[1]) in fields:  # the next sample, which was given the same key
+                    yield key, fields
+                    fields = {}
+                fields[field] = span
+            yield key, fields
     except (tarfile.TarError, EOFError) as error:
         raise UserError(
             f"{path} is cut short, or is not a plain tar file ({first_line(error)}). "

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from ...errors import UserError
+from ...images.decoding import IMAGE_SUFFIXES
 from ...support.csv_output import from_text, is_our_header
-from ..images import IMAGE_SUFFIXES
 from .table import LABEL_HEADINGS, NAME_HEADINGS, MalformedRow, Rows, Table, first_known
 
 logger = logging.getLogger(__name__)
@@ -82,6 +82,8 @@ class TextTable(Table):
             is_header = len(headings) == self._usual_width and _has_known_heading(headings)
         else:
             headings = _split(line_above, self.separator, True)
+            if self.separator == " " and 2 < len(headings) == self._usual_width - 1:  # none over the images' names
+                headings = ["file", *headings]
             is_header = len(headings) > 1 and (self.separator != " " or _has_known_heading(headings))
         return [heading.strip(' "\ufeff') for heading in headings] if is_header else []
 

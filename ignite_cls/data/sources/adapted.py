@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from ...errors import UserError
-from ..images import Stored, as_array
+from ...files.image_input import as_stored
+from ...images.decoding import Stored
 from .base import Source
-from .files import read_file
 
 
 class AdaptedDataset(Source):
@@ -45,20 +43,3 @@ class AdaptedDataset(Source):
 
     def read(self, row: int) -> Stored:
         return as_stored(self._item(row)[0], f"{self.title}, item {row}")
-
-
-def as_stored(image: Any, name: str) -> Stored:
-    """From a path, bytes, a Pillow image, an [H, W, C] array or a [C, H, W] tensor."""
-    if isinstance(image, str | os.PathLike):
-        return read_file(os.fspath(image))
-    if isinstance(image, bytes | Image.Image):
-        return image
-    if not isinstance(image, np.ndarray | torch.Tensor) or image.ndim not in (2, 3):
-        raise UserError(f"{name}: expected one image as a path, bytes, a Pillow image, an array or a tensor.")
-    is_float = "float" in str(image.dtype)
-    if image.min() < 0 or image.max() > (1 if is_float else 255):
-        raise UserError(f"{name}: pixels must be integers from 0 to 255 or floats from 0 to 1. Do not normalise them.")
-    pixels = as_array(image)
-    if pixels.ndim == 3 and pixels.shape[2] not in (3, 4):
-        raise UserError(f"{name}: shape {tuple(image.shape)} is no image. Arrays are [H, W, C], tensors [C, H, W].")
-    return Image.fromarray(pixels) if pixels.ndim == 3 and pixels.shape[2] == 4 else pixels

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import one_line
+from ...files.filesystem import exists, is_folder
+from ...images.decoding import Stored, stored_size
 from ...support.text_files import missing_path, user_path
-from ..filesystem import exists, is_folder
-from ..images import Stored, UnreadableImage, stored_size
 
 
 class Source(ABC):
@@ -22,6 +22,10 @@ class Source(ABC):
     ratio: float = 1.0
     """The share of the samples that an epoch uses."""
     has_groups = has_folds = False
+    has_names = False
+    """True if ``key`` is a name that someone gave, and not a row's number."""
+    finds_files = False
+    """True if its samples are whatever images lie in a folder, and not those that a list names."""
     is_generated = False
     """True if each read draws a new picture."""
     numbers_are_indices = True
@@ -36,6 +40,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, row: int) -> Stored:
         """Raises ``UnreadableImage``."""
+
+    def read_for_training(self, row: int) -> Stored:
+        """A source may vary it, with Python's ``random``, if ``recorded_size`` is its size."""
+        return self.read(row)
 
     def group(self, row: int) -> str:
         """The patient, writer or video whose samples a split keeps together. Empty if there is none."""
@@ -73,10 +81,6 @@ class Source(ABC):
 
     def epoch_share(self, count: int) -> int:
         return round(count * self.ratio)
-
-
-class MissingImage(UnreadableImage):
-    pass
 
 
 def existing_folder(path: str, key: str = "data_dir") -> Path:

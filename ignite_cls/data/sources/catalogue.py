@@ -11,10 +11,10 @@ import numpy as np
 from ...config.components import construct, find
 from ...config.schema import operations_in
 from ...config.section import Section
-from ..leaving_out import without_left_out
+from ..leaving_out import only_listed, without_left_out
 from ..samples import Part, Samples
 from ..transforms.catalogue import build_operation
-from . import databases, files, label_files, parquet, rendered, shards, sidecars, standard
+from . import databases, files, label_files, pages, parquet, rendered, shards, sidecars, standard
 from .adapted import AdaptedDataset
 from .base import Source
 
@@ -27,6 +27,7 @@ _SOURCES: dict[str, Any] = {
     "SimpleDataSet": label_files.simple_dataset,
     "SidecarDataSet": sidecars.SidecarDataSet,
     "FileNameDataSet": files.FileNameDataSet,
+    "PageDataSet": pages.PageDataSet,
     "WebDataset": shards.WebDataset,
     "ParquetDataSet": parquet.ParquetDataSet,
     **dict.fromkeys(("LMDBDataSet", "STRLMDBDataSet"), databases.lmdb_dataset),
@@ -39,12 +40,13 @@ _SOURCES: dict[str, Any] = {
     "SyntheticText": rendered.SyntheticText,
     "MixedDataSet": None,
 }
-_READ_ELSEWHERE = ("name", "transforms", "cache_dir", "cache_size", "samples_per_epoch", "leave_out")
+_READ_ELSEWHERE = ("name", "transforms", "cache_dir", "cache_size", "samples_per_epoch", "leave_out", "only")
 
 
 def read_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:
     """``provided`` has the ``split``, the ``encoding``, and whatever the task offers its sources."""
-    return without_left_out(_all_samples(dataset, provided), dataset, provided.get("encoding"))
+    samples = only_listed(_all_samples(dataset, provided), dataset, provided.get("encoding"))
+    return without_left_out(samples, dataset, provided.get("encoding"))
 
 
 def _all_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +13,9 @@ from typing import Any
 
 import lmdb
 
-from ..images import UnreadableImage
-from ..readers.folders import is_litter
-from .base import MissingImage, Source, existing_folder, with_ratios
+from ...files.folders import is_litter
+from ...images.decoding import MissingImage, UnreadableImage
+from .base import Source, existing_folder, with_ratios
 
 # lmdb refuses to open a path twice in one process, also in a forked child, and its handles do not pickle.
 # So all datasets share one handle a path, and a forked worker goes on using its parent's.
@@ -31,11 +33,24 @@ def _open(path: str) -> None:
         _environments.pop(path)[1].close()
     if path not in _environments:
         environment = lmdb.open(path, readonly=True, lock=False, readahead=False, meminit=False)
-        # Reading past the end of a mapped file kills the process with SIGBUS.
-        if (environment.info()["last_pgno"] + 1) * environment.stat()["psize"] > status.st_size:
+        is_short = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"] > status.st_size
+        if is_short and not _reads_to_its_end(path):
             environment.close()
             raise lmdb.Error("data.mdb is cut short")
         _environments[path] = (version, environment)
+
+
+def _reads_to_its_end(path: str) -> bool:
+    """A sound file is short if its last pages were freed before they were written.
+
+    Reading past the end of a mapped file kills a process with SIGBUS, so another one tries.
+    """
+    reading = (
+        "import lmdb, sys\n"
+        "with lmdb.open(sys.argv[1], readonly=True, lock=False).begin(buffers=True) as transaction:\n"
+        "    for _, value in transaction.cursor(): bytes(value[-1:])"
+    )
+    return subprocess.run([sys.executable, "-c", reading, path], capture_output=True, check=False).returncode == 0
 
 
 class Database(Source):

@@ -13,29 +13,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import listed, one_line
-from ..filesystem import exists, file_size, is_in_archive, read_bytes
-from ..images import UnreadableImage
-from ..readers.class_list import class_name
-from ..readers.folders import files_in, holds_a_run, is_among, is_image_name, subfolders, walk_files, walk_images
+from ...files.filesystem import exists, file_size, is_in_archive
+from ...files.folders import files_in, holds_a_run, is_among, is_image_file, subfolders, walk_files, walk_images
+from ...files.image_input import read_file
+from ...files.string_table import StringTable
+from ...formats.labels import class_name
+from ...images.decoding import MissingImage, UnreadableImage
 from ..readers.image_finder import locate, prefix_of
 from ..readers.split_names import role_of
-from ..string_table import StringTable
-from .base import MissingImage, Source, existing_folder
+from .base import Source, existing_folder
 
 logger = logging.getLogger(__name__)
 
-
-def read_file(path: str) -> bytes:
-    try:
-        return read_bytes(path)
-    except FileNotFoundError:
-        raise MissingImage("the file does not exist") from None
-    except (OSError, ValueError) as error:
-        raise UnreadableImage(f"the file cannot be read ({getattr(error, 'strerror', None) or error})") from None
+_UNSUPPORTED_PICTURES = ".dng .cr2 .cr3 .nef .arw .orf .rw2 .raf .jxl .psd .exr .tga .svg .svs .czi .nd2".split()
 
 
 class ImageFiles(Source):
     """Names from a root on, which may be an archive or a folder in one."""
+
+    has_names = finds_files = True
 
     def __init__(self, root: Path) -> None:
         self.title, self._prefix = str(root), prefix_of(root)
@@ -100,13 +96,13 @@ class ImageFolder(ImageFiles):
         folders = [folder for folder in subfolders(root) if not is_among(folder.name, exclude)]
         if folders and all(role_of(folder.name) and subfolders(folder) for folder in folders):
             raise ValueError(f"{root} holds splits, not classes. Name one of them, such as {folders[0]}")
-        loose = (file for file in files_in(root) if is_image_name(file.name))
+        loose = (file for file in files_in(root) if is_image_file(file))
         self.malformed = [(one_line(file), "it is in no class folder") for file in loose]
         others, empty = list[str](), list[Path]()
         for folder in folders:
             count_before, others_before = len(self), len(others)
             for path in walk_files(folder, frozenset({os.path.realpath(root)}), exclude):
-                if is_image_name(path):
+                if is_image_file(path):
                     self._add(path, class_name(folder.name))
                 else:
                     others.append(path)
@@ -114,10 +110,18 @@ class ImageFolder(ImageFiles):
                 del others[others_before:]
             elif len(self) == count_before:
                 empty.append(folder)
+        self._note_undecodable(others)
         if others:
             logger.info("%d files are not images by their extension and are left out: %s", len(others), listed(others))
         if empty:
             logger.warning("These folders hold no images, so they are not classes: %s", listed(empty))
+
+    def _note_undecodable(self, files: Sequence[str]) -> None:
+        """Pictures in a format that we cannot read count as lost, unless a twin such as a camera's JPEG is used."""
+        pictures = [file for file in files if os.path.splitext(file)[1].lower() in _UNSUPPORTED_PICTURES]
+        used = {os.path.splitext(self.name(row))[0] for row in range(len(self))} if pictures else set()
+        lost = (file for file in pictures if os.path.splitext(file)[0] not in used)
+        self.malformed += [(one_line(file), "its format cannot be read; save it as PNG or JPEG") for file in lost]
 
 
 class GroupedImageFolder(ImageFiles):

@@ -12,12 +12,12 @@ from itertools import accumulate
 from typing import Any
 
 from ...errors import UserError, listed
-from ..filesystem import matching_files
-from ..images import UnreadableImage
+from ...files.filesystem import matching_files
+from ...files.image_input import read_file
+from ...images.decoding import UnreadableImage
 from ..readers.columns import Columns, LabelColumn
 from ..readers.parquet_table import ParquetTable, opened_parquet
 from ..readers.table import Column
-from .files import read_file
 from .tabular import TabularSource
 
 logger = logging.getLogger(__name__)

@@ -12,11 +12,12 @@ import numpy as np
 from PIL import features
 
 from ...errors import listed
+from ...files.string_table import StringTable
 from ...handlers.core.limits import require_range
+from ...inference.text.direction import is_right_to_left
 from ...support.text_files import read_lines
-from ..string_table import StringTable
 from ..synthetic.clusters import Clusters, has_marks
-from ..synthetic.fonts import FontSet, is_right_to_left
+from ..synthetic.fonts import FontSet
 from ..synthetic.render import render_plain, render_scene
 from ..synthetic.texts import line_of, random_strings, running_words, sign_words, with_stray_marks
 from .base import Source
@@ -91,7 +92,7 @@ class SyntheticText(Source):
             lines = text_version > 1 and " " in self._alphabet and max_length > _LONGEST_WORD
         self._has_lines, is_shaped = lines, has_marks(drawable) or any(map(is_right_to_left, drawable))
         if is_shaped and not features.check("raqm"):
-            logger.warning("Pillow cannot join and reorder this script here, so it is drawn wrongly. Install FriBiDi.")
+            raise ValueError("Pillow cannot join and reorder this script here. Install the FriBiDi library")
 
         vocabulary = _vocabulary(_as_list(words), _as_list(text), encoding, usable, keeps_punctuation=lines)
         rng = random.Random(f"{seed}/{split}")

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...errors import listed
+from ...files.archives import read_span
+from ...files.filesystem import matching_files
+from ...files.string_table import StringTable
 from ...handlers.progress import progress_bar
-from ..archives import read_span
-from ..filesystem import matching_files
-from ..images import UnreadableImage
+from ...images.decoding import UnreadableImage
 from ..readers.columns import Columns, LabelColumn
 from ..readers.shard_table import ShardTable
 from ..readers.table import Column
-from ..string_table import StringTable
 from .tabular import TabularSource
 
 
@@ -26,6 +26,8 @@ class WebDataset(TabularSource):
         shards: Tar files, or patterns such as ``train-{000..099}.tar``.
         image_column: The picture's field, such as ``jpg``, where a sample has several.
     """
+
+    has_names = True
 
     def __init__(
         self,

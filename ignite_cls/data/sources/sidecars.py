@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from ...errors import one_line
-from ..filesystem import is_file, text_lines
-from ..readers.folders import walk_images
+from ...files.filesystem import is_file, text_lines
+from ...files.folders import walk_images
 from .base import existing_folder
 from .files import ImageFiles
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...files.string_table import StringTable
 from ..readers.columns import Columns, Record, read_records
 from ..readers.table import MalformedRow, Table
-from ..string_table import StringTable
 from .base import Source
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import regex
 from fontTools import agl
 from fontTools.ttLib import TTFont
 from PIL import Image, ImageDraw, ImageFont
 
 from ...errors import UserError, listed
+from ...inference.text.direction import is_right_to_left
 from ...support.text_files import user_path
 
 logger = logging.getLogger(__name__)
@@ -25,12 +25,6 @@ logger = logging.getLogger(__name__)
 FONT_SUFFIXES = {".ttf", ".otf", ".ttc"}
 # Scripts whose glyphs neither join nor reorder: Latin, Greek, Cyrillic, kana, Han and Hangul syllables.
 _UNSHAPED = re.compile("[\x20-\u02ff\u0370-\u0482\u1e00-\u1fff\u3041-\u3096\u30a1-\u9fff\uac00-\ud7a3]*")
-_RIGHT_TO_LEFT = regex.compile(r"[\p{bc=R}\p{bc=AL}]|^\P{bc=L}*\p{bc=AN}\P{bc=L}*$")
-
-
-def is_right_to_left(text: str) -> bool:
-    """Whether it has such a letter, or Arabic digits and no letter of another script."""
-    return not text.isascii() and bool(_RIGHT_TO_LEFT.search(text))
 
 
 class Font:

@@ -14,49 +14,22 @@ from ...config.components import construct, find, is_import_path, numbers_in
 from ...config.schema import operations_in
 from ...config.section import Section
 from ...errors import UserError, first_line
-from ..images import Picture, as_array, as_pil, stored_size
-from . import batched, decoders, margins, parseq, photo, scene, text_resize, turning
-from .limits import LONGEST_SIDE, check_resized, check_size
+from ...images.catalogue import LIKE_TORCHVISION, PIXEL_OPERATIONS
+from ...images.decoding import Picture, as_array, as_pil, stored_size
+from ...images.framing import Resize, height_and_width
+from ...images.limits import LARGEST_PADDING, LONGEST_SIDE, check_size
+from . import batched, parseq, photo, scene
 
-Operation = tuple[str, Section]
-
-DECODERS = {op.__name__: op for op in (decoders.Decode, decoders.DecodeImagePIL, decoders.DecodeImage)}
-TEXT_RESIZES = {
-    op.__name__: op
-    for op in (
-        text_resize.RecTVResize,
-        text_resize.SVTRResize,
-        text_resize.RecDynamicResize,
-        text_resize.RatioResize,
-        text_resize.LineResize,
-    )
-}
 OWN_OPERATIONS: dict[str, Any] = {
-    **DECODERS,
-    **TEXT_RESIZES,
-    **{op.__name__: op for op in (photo.FitAndCrop, photo.RandomResizedCrop, photo.JPEG, batched.AlternatingFlip)},
+    **PIXEL_OPERATIONS,
+    **{op.__name__: op for op in (photo.RandomResizedCrop, photo.JPEG, batched.AlternatingFlip)},
     **{op.__name__: op for op in (scene.SceneAug, scene.PenAug)},
-    "TurnTallText": turning.TurnTallText,
-    "TrimMargins": margins.TrimMargins,
     **dict.fromkeys(("PARSeqAug", "PARSeqAugPIL"), parseq.PARSeqAug),
 }
 LABEL_OPERATIONS = ("CTCLabelEncode", "ARLabelEncode", "GTCLabelEncode")
 IMPLICIT = (*LABEL_OPERATIONS, "KeepKeys", "ToTensor", "ToImage", "ToDtype", "PILToTensor", "ConvertImageDtype")
 """Accepted in the list, but done by the task or when the batch is made."""
-DETERMINISTIC = (
-    *DECODERS,
-    *TEXT_RESIZES,
-    "TurnTallText",
-    "TrimMargins",
-    "Resize",
-    "CenterCrop",
-    "FitAndCrop",
-    "Pad",
-    "Grayscale",
-    "Normalize",
-)
 
-_LARGEST_PADDING = 1024
 _NEED_TENSORS = ("RandomErasing", "GaussianNoise")
 
 
@@ -97,27 +70,19 @@ class Foreign:
         return as_array(result) if isinstance(result, torch.Tensor | np.ndarray) else result
 
 
-class ShorterSideResize(Foreign):
-    """torchvision's ``Resize`` with one number, which leaves the longer side to the image."""
-
-    def __call__(self, image: Picture | torch.Tensor) -> Any:
-        if not isinstance(image, torch.Tensor):
-            size, (shorter,) = stored_size(image), self.operation.size  # type: ignore[attr-defined]
-            check_resized(*(side * shorter // min(size) for side in size))
-        return super().__call__(image)
-
-
 def _check_torchvision_options(size: int | Sequence[int] | None = None, **others: Any) -> None:
     if size is not None:
         check_size("size", size)
     for name, value in others.items():
-        largest = _LARGEST_PADDING if name == "padding" else LONGEST_SIDE
+        largest = LARGEST_PADDING if name == "padding" else LONGEST_SIDE
         if name != "transforms" and any(abs(number) > largest for number in numbers_in(value)):
             raise ValueError(f"{name} must be at most {largest:,}")
 
 
-def build_operation(name: str, options: Section) -> Any:
-    if name in OWN_OPERATIONS:
+def build_operation(name: str, options: Section, after_normalize: bool = False) -> Any:
+    if name in OWN_OPERATIONS and not (after_normalize and name in LIKE_TORCHVISION):
+        if after_normalize:
+            raise options.error("it works on pixels, so it must come before Normalize. Move it there.")
         return construct(OWN_OPERATIONS[name], options, ignored=())
     if is_import_path(name):
         factory = find(options, {}, "transform", name=name)
@@ -130,33 +95,34 @@ def build_operation(name: str, options: Section) -> Any:
     }
     if name in ("MixUp", "CutMix"):
         raise options.error("mixing needs the labels too. Use the handler: Handlers: {mixup: {alpha: 0.2}}.")
-    factory = find(options, known | OWN_OPERATIONS | dict.fromkeys(IMPLICIT), "transform", name=name)
+    factory = find(options, OWN_OPERATIONS | known | dict.fromkeys(IMPLICIT), "transform", name=name)
     if factory is None:
         raise options.error(f"{name} is done by the trainer, and cannot stand here. Remove it.")
     provided: dict[str, Any] = {}
     if "transforms" in options:
-        provided["transforms"] = [build_operation(*inner) for inner in operations_in(options, "transforms")]
+        provided["transforms"] = [
+            build_operation(*inner, after_normalize) for inner in operations_in(options, "transforms")
+        ]
     if isinstance(options.get("interpolation"), str):
         modes = {mode.value: mode for mode in InterpolationMode}
         provided["interpolation"] = find(options, modes, "interpolation", name=options["interpolation"].lower())
     construct(_check_torchvision_options, options, ignored=())
     operation = construct(factory, options, provided, ignored=tuple(provided))
-    has_free_side = name == "Resize" and len(operation.size or ()) == 1 and operation.max_size is None
-    return (ShorterSideResize if has_free_side else Foreign)(operation, name in _NEED_TENSORS, options.locate())
+    return Foreign(operation, name in _NEED_TENSORS, options.locate())
 
 
 def as_batch_operation(name: str, operation: Any, size: tuple[int, int] | None) -> batched.BatchOperation | None:
     """The same operation for a whole batch, if there is one. ``size`` is that of all its inputs, where known."""
     if isinstance(operation, batched.AlternatingFlip):
         return operation
-    inner = getattr(operation, "operation", None)
+    inner: Any = getattr(operation, "operation", None)
     if name in ("RandomHorizontalFlip", "RandomVerticalFlip"):
-        return batched.Flip(2 if "Horizontal" in name else 1, inner.p)  # type: ignore[union-attr]
+        return batched.Flip(2 if "Horizontal" in name else 1, inner.p)
     output = size_after(name, operation, size)
-    if size is None or output is None or inner is None:
+    if size is None or output is None:
         return None
-    if name == "Resize":
-        mode = getattr(inner.interpolation, "value", inner.interpolation)  # torchvision keeps an enum, name or number
+    if isinstance(operation, Resize):
+        mode = operation.filter.name.lower()
         return batched.Resize(output, mode) if mode in ("bilinear", "bicubic") else None
     if name == "RandomCrop" and isinstance(inner.fill, int) and len(padding := set(inner.padding or [0])) == 1:
         pad = padding.pop()
@@ -167,7 +133,7 @@ def as_batch_operation(name: str, operation: Any, size: tuple[int, int] | None) 
 
 def size_after(name: str, operation: Any, size: tuple[int, int] | None) -> tuple[int, int] | None:
     if name in ("Resize", "RandomCrop", "CenterCrop"):
-        wanted = operation.operation.size
+        wanted = getattr(operation, "operation", operation).size
         is_square = size is not None and size[0] == size[1]
-        return photo.height_and_width(wanted) if wanted and (len(wanted) == 2 or is_square) else None
+        return height_and_width(wanted) if wanted and (len(wanted) == 2 or is_square) else None
     return size if name.endswith("Flip") or getattr(operation, "keeps_size", False) else None

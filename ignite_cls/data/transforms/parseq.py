@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from ..images import Picture, as_pil
-from .limits import LONGEST_SIDE
+from ...images.decoding import Picture, as_pil
+from ...images.limits import LONGEST_SIDE
 
 
 def _either_sign(strength: float) -> float:

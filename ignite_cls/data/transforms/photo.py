@@ -13,48 +13,10 @@ from PIL import Image
 from torch.nn import functional as F
 
 from ...handlers.core.limits import require_range
-from ..images import Picture, as_array, as_pil, stored_size
+from ...images.decoding import Picture, as_array, stored_size
+from ...images.framing import height_and_width
+from ...images.limits import check_size
 from ..synthetic.photograph import recompress
-from .limits import check_resized, check_size
-
-
-def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
-    return (size, size) if isinstance(size, int) else (size[0], size[-1])
-
-
-class FitAndCrop:
-    """Scales a picture to cover ``scaled``, or to fit ``inside`` it, and takes ``size`` from its middle.
-
-    Args:
-        fill: The colour of what the picture does not reach.
-    """
-
-    def __init__(
-        self,
-        size: Sequence[int],
-        scaled: Sequence[int],
-        inside: bool = False,
-        fill: Sequence[int] = (0, 0, 0),
-        interpolation: Literal["bilinear", "bicubic", "lanczos", "nearest"] = "bilinear",
-    ) -> None:
-        check_size("size", size)
-        check_size("scaled", scaled)
-        require_range(0, 255, fill=fill)
-        self.size, self.scaled, self.inside, self.fill = height_and_width(size), height_and_width(scaled), inside, fill
-        self.interpolation = Image.Resampling[interpolation.upper()]
-
-    def __call__(self, image: Picture) -> Image.Image:
-        picture, (height, width) = as_pil(image), self.size
-        scale = (min if self.inside else max)(self.scaled[0] / picture.height, self.scaled[1] / picture.width)
-        size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-        check_resized(*size)
-        # Rounded as timm rounds, which differs between cropping and padding.
-        corner = [
-            (to - of) // 2 if to > of else -round((of - to) / 2) for of, to in zip(size, (width, height), strict=True)
-        ]
-        canvas = Image.new(picture.mode, (width, height), tuple(self.fill[: len(picture.getbands())]))
-        canvas.paste(picture.resize(size, self.interpolation), (corner[0], corner[1]))
-        return canvas
 
 
 class RandomResizedCrop:

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from ...handlers.core.limits import require_range
-from ..images import Picture, as_array
+from ...images.decoding import Picture, as_array
+from ...images.limits import check_size
 from ..synthetic.photograph import degrade, texture
-from .limits import check_size
 
 
 class SceneAug:
