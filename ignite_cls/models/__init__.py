@@ -9,7 +9,6 @@ from torch import nn
 
 from ..config.section import Section
 from .factory import new_model
-from .networks import build_network
 from .pretrained import pretrained_source
 from .weights import load_weights
 
@@ -27,12 +26,11 @@ def build_model(architecture: Mapping[str, Any], num_classes: int) -> nn.Module:
     """
     section = Section.of(architecture, "build_model", "Architecture")
     source = pretrained_source(section)
-    if section.get("name") or section.get("Encoder"):
-        model = new_model(section, num_classes)
-    elif source and "network" in source.checkpoint:
-        model = build_network(source.checkpoint["network"], section, num_classes)
-    else:
+    is_named = section.get("name") or section.get("Encoder")
+    network = source.checkpoint.get("network") if source and not is_named else None
+    if not (is_named or network):
         raise section.error("needs a 'name' for a classifier, or an 'Encoder' for a recogniser.")
+    model = new_model(section, num_classes, network)
     if source:
         load_weights(model, source.checkpoint["state_dict"], source.origin)
     return model

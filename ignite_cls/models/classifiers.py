@@ -13,6 +13,7 @@ from ..config.components import construct, find
 from ..config.section import Section, to_plain
 from ..errors import UserError, first_line, import_extra, suggest
 from .hub import HubClassifier, describe_hub_model, hub_weights
+from .hub_access import cached_if_unreachable
 from .networks import build_network, new_network
 from .small_cnn import SmallCNN
 from .timm_hub import describe_timm_model
@@ -141,7 +142,8 @@ def published_weights(architecture: Section) -> dict[str, Tensor]:
     source = _timm(architecture) if library == "timm" else _torchvision(architecture)
     try:
         if library == "timm":
-            model = _timm_model(architecture, pretrained=True)
+            with cached_if_unreachable(is_local=name.startswith("local-dir:")):
+                model = _timm_model(architecture, pretrained=True)
         else:
             model = source.get_model(name, weights="DEFAULT")
     except Exception as error:  # each HTTP client has its own types
@@ -157,7 +159,8 @@ def input_defaults(architecture: Section, model: nn.Module, for_testing_only: bo
     """``for_testing_only`` selects the larger size at which timm reports many of its models."""
     library, _, name = str(architecture.get("name")).partition(":")
     if isinstance(model, HubClassifier):
-        defaults = InputDefaults(**model.network["input"])
+        stated = dict(model.network["input"])
+        defaults = InputDefaults(**{key: tuple(x) if isinstance(x, list) else x for key, x in stated.items()})  # type: ignore[arg-type]
     elif published := getattr(model, "pretrained_cfg", None):
         tested = {
             key.removeprefix("test_"): value for key, value in published.items() if key.startswith("test_") and value

@@ -34,9 +34,19 @@ def pooled(features: Tensor) -> Tensor:
     return features.mean(dim=(2, 3) if features.ndim == 4 else 1)
 
 
+def embed(model: nn.Module, images: Tensor, layer: str | None) -> Tensor:
+    """[N, D]: the mean of that first layer's output or, without one, the last layer's input."""
+    return pooled(model.get_submodule(layer)(images)) if layer else head_input(model, images)
+
+
 def head_input(model: nn.Module, images: Tensor) -> Tensor:
+    return with_head_input(model, images)[1]
+
+
+def with_head_input(forward: Callable[[Tensor], Any], images: Tensor) -> tuple[Any, Tensor]:
+    """The outputs, and [N, D] of what the last layer has taken."""
     with _LastLayerInput() as watcher:
-        model(images)
+        outputs = forward(images)
     if watcher.features is None or len(watcher.features) != len(images):
         raise UserError("This model does not end in a linear layer, so it has no features to give. Use .module.")
-    return pooled(watcher.features)
+    return outputs, pooled(watcher.features)

@@ -20,6 +20,7 @@ FreeAxes = Mapping[str, Mapping[int, str]]
 """The names of the axes whose size is free: under the input's name, and then under the output's."""
 
 OPSET = 20  # the first with Gelu, whose five parts ONNX Runtime would not fuse
+_IR_VERSION = 9  # that opset's own. The exporter writes a later one, which ONNX Runtime 1.17 refuses
 
 
 def exported(model: nn.Module, example: Tensor, free_axes: FreeAxes) -> Any:
@@ -50,6 +51,8 @@ def _captured(model: nn.Module, example: Tensor, free_axes: FreeAxes) -> Any:
         )
     assert program is not None
     graph = program.model_proto
+    graph.ir_version = _IR_VERSION
+    _set_gates_apart(graph.graph)
     names: dict[str, str] = {}
     for value, axes in zip((graph.graph.input[0], graph.graph.output[0]), free_axes.values(), strict=True):
         for axis, name in axes.items():
@@ -60,9 +63,20 @@ def _captured(model: nn.Module, example: Tensor, free_axes: FreeAxes) -> Any:
         for dimension in value.type.tensor_type.shape.dim:
             if dimension.dim_param in names:
                 dimension.dim_param = names[dimension.dim_param]
-    for node in graph.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
+    values = (*graph.graph.input, *graph.graph.output, *graph.graph.value_info, *graph.graph.initializer)
+    for part in (graph.graph, *graph.graph.node, *values):
+        del part.metadata_props[:]  # stack traces, with this machine's paths
     return graph
+
+
+def _set_gates_apart(graph: Any) -> None:
+    """OpenCV takes any product with a ``HardSigmoid`` for a ``HardSwish``, and so misreads MobileNetV3 in silence."""
+    make_node = import_extra("onnx", "onnx").helper.make_node
+    for index in reversed(range(len(graph.node))):
+        if (gate := graph.node[index]).op_type == "HardSigmoid":
+            name = gate.output[0]
+            gate.output[0] = f"{name}_gate"
+            graph.node.insert(index + 1, make_node("Identity", [f"{name}_gate"], [name]))
 
 
 def traced(model: nn.Module, example: Tensor, free_axes: FreeAxes, **options: Any) -> bytes:

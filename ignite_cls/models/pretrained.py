@@ -7,11 +7,14 @@ from typing import Any
 
 from ..config.section import Section
 from ..errors import UserError
+from ..formats.pp_ocr import published_file
+from ..inference.onnx_session import Session
 from ..support.stock_files import where_published
 from ..support.text_files import user_path
 from .classifiers import published_weights
-from .onnx_file import open_session
+from .feature_stack import NAME
 from .recognition.pp_ocr import from_onnx, from_transformers
+from .stack_starts import stack_weights
 from .weights import read_checkpoint
 
 
@@ -27,6 +30,8 @@ def pretrained_source(architecture: Section, settings: Section | None = None) ->
     for section, key in places:
         if section is None or not section.get(key):
             continue
+        if section[key] is True and architecture.get("name") == NAME:
+            return Pretrained("the members' starts", {"state_dict": stack_weights(architecture)})
         if section[key] is True:
             weights = published_weights(architecture)
             return Pretrained(architecture["name"], {"state_dict": weights})
@@ -46,6 +51,6 @@ def _read(section: Section, key: str, dictionary: str | None) -> dict[str, Any]:
         if not section.trusts(key):
             raise UserError("this would fetch a model. If you trust the file, pass --trust-code.")
         return from_transformers(name)
-    if name.endswith(".onnx"):
-        return from_onnx(user_path(name), open_session(user_path(name)), dictionary)
+    if (file := published_file(user_path(name))).suffix == ".onnx":
+        return from_onnx(file, Session(file), dictionary)
     return read_checkpoint(name)

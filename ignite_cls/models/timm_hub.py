@@ -9,6 +9,7 @@ from typing import Any
 from torch import nn
 
 from ..errors import import_extra
+from .hub_access import cached_if_unreachable
 
 _INPUT_KEYS = (
     "input_size test_input_size fixed_input_size crop_pct test_crop_pct crop_mode interpolation mean std".split()
@@ -21,7 +22,12 @@ def describe_timm_model(name: str) -> dict[str, Any]:
     models = import_extra("timm", "timm").models
     source, location = models.parse_model_name(name)
     read = models.load_model_config_from_hf if source == "hf-hub" else models._hub.load_model_config_from_path
-    published, architecture, arguments = read(location)
+    if source is None:  # one of timm's own
+        own = models.get_pretrained_cfg(name)
+        published, architecture, arguments = own.to_dict() if own else {}, name, None
+    else:
+        with cached_if_unreachable(is_local=source != "hf-hub"):
+            published, architecture, arguments = read(location)
     inputs = {key: published[key] for key in _INPUT_KEYS if key in published}
     return json.loads(json.dumps({"architecture": architecture, "arguments": arguments or {}, "input": inputs}))
 

@@ -6,8 +6,9 @@ import copy
 import logging
 import pickle
 import re
+import unicodedata
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..config.paths import expand_paths
 from ..errors import UserError, listed
-from ..handlers.storage.checkpoint_file import DamagedFile, check_format, verify_archive
+from ..formats.versions import migrate
+from ..handlers.storage.checkpoint_file import DamagedFile, verify_archive
 from ..support.text_files import missing_path, user_path
 
 logger = logging.getLogger(__name__)
@@ -55,7 +58,8 @@ def read_checkpoint(file: str | Path, what: str = "The weights file") -> dict[st
     weights = checkpoint["state_dict"]
     if not isinstance(weights, dict) or not any(isinstance(value, Tensor) for value in weights.values()):
         raise UserError(f"{path} holds no weights, neither bare nor under 'state_dict'.")
-    check_format(checkpoint, path)
+    migrate(checkpoint, "checkpoint", path)
+    expand_paths(checkpoint.get("config"), path.parent)
     # Our own files hold the bare module, in which 'module' can only be a layer's real name.
     for prefix in () if "format_version" in checkpoint else ("_orig_mod.", "module.", "_orig_mod."):
         if all(key.startswith(prefix) for key in weights):
@@ -150,10 +154,21 @@ def _relabelled(offered: dict[str, Tensor], own: Mapping[str, Tensor], labels: R
                 f"{len(labels.old)}. Correct Global.pretrained_dict_path."
             )
         if kept:
-            # A new label gets the mean of the kept rows, and a lower bias, so its logit cannot be the highest.
+            # A new label gets its base letter's row, or else the mean of the kept ones. With a lower bias, its logit
+            # cannot be the highest.
             special = [*range(labels.leading_rows), *range(labels.leading_rows + len(labels.old), len(old))]
-            mean = old[[old_rows[label] for label in labels.new if label in old_rows]].mean(dim=0, keepdim=True)
-            rows = [old_rows.get(label, len(old)) for label in labels.new]
+            mean = old[[old_rows[label] for label in labels.new if label in old_rows]].mean(dim=0)
+            added = [label for label in labels.new if label not in old_rows]
+            starts = [old[old_rows[base]] if (base := _base_of(x, old_rows)) else mean for x in added]
+            new_rows = old_rows | {label: len(old) + k for k, label in enumerate(added)}
+            rows = [new_rows[label] for label in labels.new]
             order = special[: labels.leading_rows] + rows + special[labels.leading_rows :]
-            result[key] = torch.cat([old, mean - float(old.ndim == 1)])[order]
+            result[key] = torch.cat([old, *(each[None] - float(old.ndim == 1) for each in starts)])[order]
     return result
+
+
+def _base_of(label: str, known: Container[str]) -> str | None:
+    """The known letter that has the most of its accents, as 'ê' is for 'ế'."""
+    parts = unicodedata.normalize("NFD", label) if len(label) == 1 else ""
+    plainer = (unicodedata.normalize("NFC", parts[:count]) for count in range(len(parts), 0, -1))
+    return next((each for each in plainer if each in known), None)

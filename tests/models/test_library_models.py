@@ -12,7 +12,7 @@ from torchvision import models
 
 from ignite_cls import Predictor, train
 from ignite_cls.config.section import Section
-from ignite_cls.data.transforms.photo import FitAndCrop
+from ignite_cls.images.framing import FitAndCrop
 from ignite_cls.models.classifiers import build_classifier
 from ignite_cls.models.weights import load_weights
 from tests.support.library_models import PICTURE, faults_of

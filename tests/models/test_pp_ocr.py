@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -5,6 +6,8 @@ import onnxruntime
 import pytest
 import torch
 import transformers
+import yaml
+from PIL import Image
 from torch import nn
 
 from ignite_cls import Predictor
@@ -12,7 +15,7 @@ from ignite_cls.models import build_model
 from tests.support.configs import merged
 from tests.support.pp_ocr import CHARACTERS, TinyPPOCR, real_pp_ocr, write_onnx, write_tiny_pp_ocr
 from tests.support.runs import weights
-from tests.support.toy_jobs import write_words
+from tests.support.toy_jobs import random_words, write_words
 
 STILL = {"Optimizer": {"lr": 0}}
 
@@ -28,12 +31,12 @@ def test_a_published_file_gives_the_same_in_torch_and_reads_as_it_is(cli, versio
     assert cli("predict", file, "words/0.png", "--json").lines[0]["prediction"] == "Hello"
 
 
-def test_the_head_keeps_the_scripts_in_use_and_the_model_file_stands_alone(cli, tuning, tiny_pp_ocr):
+def test_the_head_begins_with_the_scripts_in_use_and_the_model_file_stands_alone(cli, tuning, tiny_pp_ocr):
     tuning["Architecture"]["pretrained"] = shutil.copy(tiny_pp_ocr, "start.onnx")
     tuning["Train"]["dataset"]["label_file_list"] = [str(write_words(Path("new.txt"), ["ab", "c 1", "dß"]))]
     cli("train", merged(tuning, **STILL))
     Path("start.onnx").unlink()
-    assert Predictor("run/best.pth").labels == list("abcdefxyzÉ123!ß ")
+    assert Predictor("run/best.pth").labels == list("abcdefxyzÉ123!ß ，中文")
     published = build_model({"pretrained": str(tiny_pp_ocr)}, len(CHARACTERS) + 2).decoder.fc.weight
     assert torch.equal(weights("run")["decoder.fc.weight"][[0, 10, 16]], published[[0, 10, -1]])  # blank, É, space
     assert "gave the same" in cli("export", "run", "--out", "tuned.onnx").out
@@ -54,6 +57,29 @@ def test_a_file_without_a_dictionary_takes_the_one_beside_it(cli, words):
     assert "has 2 characters" in cli("predict", file, words / "val", status=2).err
     Path("bare.txt").write_text("\r\n".join(CHARACTERS), encoding="utf-8-sig")
     assert Predictor(file).labels == [*CHARACTERS, " "]
+
+
+def test_a_folder_as_its_makers_publish_it(cli, words):
+    Path("rec").mkdir()
+    write_tiny_pp_ocr("rec/inference.onnx", with_dictionary=False)
+    settings = {"PostProcess": {"name": "CTCLabelDecode", "character_dict": list(CHARACTERS)}}
+    Path("rec/inference.yml").write_text(re.sub(r"'(\d)'", r"\1", yaml.safe_dump(settings, allow_unicode=True)))
+    assert Predictor("rec").labels == [*CHARACTERS, " "]
+    assert "rec/inference.onnx" in cli("init", words / "train.txt", "--pretrained", "rec").out
+
+
+def test_an_arabic_model_is_read_from_right_to_left():
+    letters = [chr(code) for code in range(0x628, 0x63B)] + ["ف", "ق", "1", "2"]
+    on_the_page = torch.tensor([letters.index(each) + 1 for each in "12قفب"])
+    model = TinyPPOCR(len(letters) + 2)
+    model.forward = lambda images: torch.eye(len(letters) + 2)[on_the_page] + 0 * images.mean((1, 2, 3))[:, None, None]
+    assert Predictor(write_onnx("arabic.onnx", model, letters))(Image.new("RGB", (90, 48))).prediction == "بفق12"
+
+
+def test_init_names_the_published_model_for_a_script_that_the_start_lacks(cli, tiny_pp_ocr):
+    labels = write_words(Path("russian.txt"), random_words(30, alphabet="абвгдеж"))
+    said = cli("init", labels, "--pretrained", tiny_pp_ocr).out
+    assert "7 Cyrillic letters" in said and "cyrillic_PP-OCRv5_mobile_rec" in said
 
 
 class Cosine(nn.Module):
@@ -95,7 +121,7 @@ def test_a_folder_saved_by_transformers(cli, tuning):
     torch.testing.assert_close(ours(images), theirs(images).last_hidden_state, atol=1e-5, rtol=1e-3)
     cli("train", tuning | {"Architecture": {"name": "hf:folder"}})
     shutil.rmtree("folder")
-    assert Predictor("run").labels == list("abcdefxyzÉ123! ")
+    assert Predictor("run").labels == list("abcdefxyzÉ123! ，中文")
 
 
 def test_architecture_pretrained_takes_one_of_our_recognisers(cli, recogniser, recogniser_run, words):

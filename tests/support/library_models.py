@@ -8,7 +8,7 @@ from torchvision import models
 
 from ignite_cls.config.loading import load_config
 from ignite_cls.data.pipeline import Pixels
-from ignite_cls.experiment.trained_model import model_from_config
+from ignite_cls.experiment.loading import model_from_config
 from ignite_cls.models.sync_norm import with_sync_batch_norm
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 13, 3), np.uint8)).resize((403, 290), 3)

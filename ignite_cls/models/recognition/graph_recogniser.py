@@ -9,14 +9,20 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..graph.blocks import blocks_of, describe_block, loaded_block
 from ..graph.fusion import fused
 from ..graph.graph import Graph, GraphModule
 from .recogniser import Recogniser
 
+_RIVALS, _FRAMES_A_SEARCH, _LEAST_SHARE = 32, 8, 1e-3
+
 
 class GraphDecoder(nn.Module):
+    trained_outputs: int | None = None
+    """How many of the first classes the labels may hold. None stands for all."""
+
     def __init__(self, neck: list[GraphModule], width: int, num_outputs: int, dropout: float) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
@@ -24,18 +30,42 @@ class GraphDecoder(nn.Module):
         self.fc = nn.Linear(width, num_outputs)
 
     def forward(self, features: Tensor) -> Tensor:
-        logits = self.fc(self.neck(self.dropout(features)))
-        return logits if self.training else logits.softmax(dim=-1)
+        frames = self.neck(self.dropout(features))
+        return self.training_logits(frames) if self.training else self.fc(frames).softmax(dim=-1)
+
+    def training_logits(self, frames: Tensor) -> Tensor:
+        """Those of the ``trained_outputs``, and one for all the others.
+
+        A loss over thousands of classes would cost more than the rest of the step. So of the others, only those count
+        that a sample of the frames finds likely.
+        """
+        count, weight, bias = self.trained_outputs, self.fc.weight, self.fc.bias
+        if count is None or len(bias) <= count + _RIVALS:
+            return self.fc(frames)
+        with torch.no_grad():
+            shares = self.fc(frames.flatten(0, 1)[::_FRAMES_A_SEARCH]).softmax(dim=-1)
+            largest, rivals = shares[:, count:].amax(dim=0).topk(_RIVALS)
+        others = F.linear(frames, weight[count + rivals], bias[count + rivals]).masked_fill(
+            largest < _LEAST_SHARE, -1e4
+        )
+        return torch.cat([F.linear(frames, weight[:count], bias[:count]), others.logsumexp(-1, keepdim=True)], dim=-1)
 
 
 class GraphRecogniser(Recogniser):
     """``encoder.0``, ``encoder.1`` and so on are the backbone's blocks. ``decoder`` is the neck and the head."""
+
+    encoder: nn.Sequential
+    decoder: GraphDecoder
 
     def __init__(self, network: Mapping[str, Any], num_outputs: int, dropout: float = 0.0) -> None:
         nn.Module.__init__(self)
         self.network = network
         self.encoder = nn.Sequential(*map(GraphModule, network["encoder"]))
         self.decoder = GraphDecoder([*map(GraphModule, network["neck"])], network["width"], num_outputs, dropout)
+
+    def frame_features(self, inputs: Tensor, skipped_blocks: int = 0) -> Tensor:
+        """What the last layer takes, without dropout."""
+        return self.decoder.neck(self.encoder[skipped_blocks:](inputs))
 
     def nearest_input_size(self, height: int, width: int) -> tuple[int, int]:
         return self.network["height"], width

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,74 +10,36 @@ import torch
 from torch import Tensor, nn
 
 from ...errors import UserError, first_line, import_extra
-from ...support.text_files import read_lines
+from ...formats.pp_ocr import describe_task, height_of, labels_of, published_file
 from ..graph.reading import read_graph
 from ..hub import hub_name, loading
 from ..networks import new_network
 from ..onnx_writer import traced
 from .graph_recogniser import GraphRecogniser, describe_recogniser
 
-USUAL_HEIGHT = 48
-_PADDED_WIDTH = 320
-_LONGEST_TEXT = 1000
 _LARGEST_GAP = 1e-2
 
 
 def is_pp_ocr(name: str) -> bool:
     """Going by the name and, for a folder, its config. Nothing is fetched."""
     if not name.startswith("hf:"):
-        return name.endswith(".onnx")
+        return published_file(Path(name)).suffix == ".onnx"
     config = Path(hub_name(name), "config.json")
     kind = config.read_text(encoding="utf-8", errors="replace") if config.is_file() else name
     return bool(re.search("pp[-_]ocr", kind, re.IGNORECASE))
 
 
-def labels_of(path: Path, metadata: Mapping[str, str], outputs: int, dictionary: str | None = None) -> list[str]:
-    """The classes after the blank: the dictionary's lines, and a space if the model has one more."""
-    beside = path.with_suffix(".txt")
-    if dictionary or ("character" not in metadata and beside.is_file()):
-        source = dictionary or str(beside)
-        lines = list(read_lines(source, what="The dictionary"))
-    elif "character" in metadata:
-        source, lines = "its metadata", re.split("\r?\n", metadata["character"].rstrip("\r\n"))
-    else:
-        raise UserError(
-            f"{path} has no labels or preprocessing. Make it with 'ignite-cls export'. "
-            f"If it is a PP-OCR recogniser, put its dictionary beside it, as {beside.name}."
-        )
-    if outputs - len(lines) not in (1, 2):
-        raise UserError(f"{path} has {outputs:,} outputs, but {source} has {len(lines):,} characters. Correct that.")
-    return [*lines, " "][: outputs - 1]
-
-
-def height_of(input_shape: list[Any]) -> int:
-    """Many files leave it open."""
-    is_fixed = len(input_shape) == 4 and isinstance(input_shape[2], int) and input_shape[2] > 0
-    return input_shape[2] if is_fixed else USUAL_HEIGHT
-
-
-def published_transforms(height: int) -> list[dict[str, Any]]:
-    """As PaddleOCR and RapidOCR feed a crop."""
-    resize = {"RecDynamicResize": {"image_shape": [height, _PADDED_WIDTH]}}
-    return [{"Decode": {"img_mode": "BGR", "background": 255}}, resize, {"Normalize": {"mean": [0.5], "std": [0.5]}}]
-
-
-def describe_task(labels: list[str]) -> dict[str, Any]:
-    codec = {"scheme": "CTC", "max_length": _LONGEST_TEXT, "normal_form": "NFC"}
-    return {"kind": "recognition", "labels": labels, "codec": codec}
-
-
 def from_onnx(path: Path, session: Any, dictionary: str | None) -> dict[str, Any]:
     """A checkpoint, once it is seen to give what ONNX Runtime gives."""
-    metadata, (images, *_) = session.get_modelmeta().custom_metadata_map, session.get_inputs()
+    metadata, images = session.metadata, session.input
     if "task" in metadata:
         raise UserError(f"{path} was exported by ignite_cls. Name the .pth file that it was made from.")
     onnx = import_extra("onnx", "onnx")
     try:
         model = onnx.load(path, load_external_data=False)
-        network, weights = describe_recogniser(read_graph(model), height_of(images.shape))
+        network, weights = describe_recogniser(read_graph(model), height_of(path, images.shape))
         example = _example(network["height"])
-        _verify(network, weights, example, torch.from_numpy(session.run(None, {images.name: example.numpy()})[0]))
+        _verify(network, weights, example, torch.from_numpy(session.run(example.numpy())))
     except Exception as error:  # ONNX Runtime's error types derive from Exception alone
         raise UserError(f"{path} cannot be trained from: {first_line(error)}. Name a PP-OCR recogniser.") from None
     return _checkpoint(network, weights, labels_of(path, metadata, len(weights["decoder.fc.bias"]), dictionary))

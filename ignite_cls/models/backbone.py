@@ -1,4 +1,4 @@
-"""Cut a model in two: a frozen trunk, whose features can be kept, and the rest, which trains on them."""
+"""Cut a model in two: a frozen backbone, whose features can be kept, and the rest, which trains on them."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from .recognition.recogniser import Recogniser
 
 
 @dataclass(frozen=True)
-class Trunk:
+class FrozenBackbone:
     """Either the ``stages`` through which an image first passes, in order, or all that comes before the ``head``."""
 
     stages: tuple[str, ...] = ()
     head: str | None = None
 
     @classmethod
-    def of(cls, model: nn.Module, frozen: Collection[str], example: Tensor) -> Trunk:
+    def of(cls, model: nn.Module, frozen: Collection[str], example: Tensor) -> FrozenBackbone:
         """The longest one whose parameters are all frozen. Raises ``ValueError`` if there is none."""
         frozen = set(frozen)
         training = [name for name, p in model.named_parameters() if p.requires_grad and name not in frozen]
@@ -38,16 +38,16 @@ class Trunk:
         head = head_of(model)
         if outside := [name for name in training if not belongs(name, [head])]:
             raise ValueError(f"{outside[0]} is still trained, so the features would change. Freeze with all_but: head")
-        trunk = cls(head=head)
-        if not trunk._gives_same_outputs(model, example):
+        backbone = cls(head=head)
+        if not backbone._gives_same_outputs(model, example):
             raise ValueError(f"the model's outputs are not those of its last part, '{head}', alone. Remove the key")
-        return trunk
+        return backbone
 
     @torch.no_grad()
     def _gives_same_outputs(self, model: nn.Module, example: Tensor) -> bool:
         with evaluation_mode(model):
             try:
-                with past_trunk(model, Features(self.features(model, example), self)) as features:
+                with forward_from_features(model, Features(self.features(model, example), self)) as features:
                     outputs = model(features)
                 return torch.allclose(outputs, model(example), atol=1e-4)
             except (TypeError, LookupError, AttributeError, RuntimeError):  # the head is not called like that
@@ -80,22 +80,29 @@ def _stages_of(model: nn.Module) -> list[str]:
 
 
 class Features(NamedTuple):
-    """What stands in for a batch of images that has been through the trunk."""
+    """What stands in for a batch of images that has been through the backbone."""
 
     values: Tensor
-    trunk: Trunk
+    backbone: FrozenBackbone
+
+
+class KnownOutputs(NamedTuple):
+    """What stands in for a batch of images whose outputs have been worked out another way."""
+
+    values: Tensor
 
 
 @contextmanager
-def past_trunk(model: nn.Module, inputs: Any) -> Iterator[Any]:
-    """What to call the model with. Given ``Features``, it skips its trunk meanwhile, also inside DDP's wrapper."""
-    if not isinstance(inputs, Features):
+def forward_from_features(model: nn.Module, inputs: Any) -> Iterator[Any]:
+    """What to call the model with. Given ``Features``, it skips its backbone meanwhile, also inside DDP's wrapper."""
+    if not isinstance(inputs, Features | KnownOutputs):
         yield inputs
         return
-    model, trunk = bare_module(model), inputs.trunk
-    shortcuts: dict[nn.Module, Callable[..., Any]] = {model.get_submodule(name): _unchanged for name in trunk.stages}
-    if trunk.head is not None:
-        shortcuts[model] = model.get_submodule(trunk.head)
+    model = bare_module(model)
+    backbone = inputs.backbone if isinstance(inputs, Features) else FrozenBackbone(stages=("",))  # all of it
+    shortcuts: dict[nn.Module, Callable[..., Any]] = {model.get_submodule(name): _unchanged for name in backbone.stages}
+    if backbone.head is not None:
+        shortcuts[model] = model.get_submodule(backbone.head)
     for module, shortcut in shortcuts.items():
         vars(module)["forward"] = shortcut
     try:
