@@ -5,42 +5,41 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ignite.engine import Engine, Events
-from torch import nn
+import numpy as np
+from ignite.engine import Engine
 
-from ..data.feeds import EvaluationFeed
-from ..handlers.core.collective import gather
+from ..handlers.core.evaluators import on_evaluation
+from ..handlers.core.handler import Handler
+from ..handlers.core.run_state import EvaluationResult
 from ..tasks.base import Task
 from .scoring import Scorer
 
 
-class AgainstStart:
-    """Scores the sets, and adds ``fixed`` and ``broken``: how many answers are newly right and wrong since step 0."""
+class AgainstStart(Handler):
+    """Adds ``fixed`` and ``broken`` to each set's scores: how many answers are newly right and wrong since step 0."""
+
+    stage = "evaluate"
+    is_detachable = True
 
     def __init__(self, scorer: Scorer, task: Task) -> None:
         self._scorer, self._task = scorer, task
         self._wrong_at_start: dict[str, list[int]] = {}
 
-    def score_sets(self, module: nn.Module, sets: Mapping[str, EvaluationFeed], step: int) -> dict[str, dict[str, Any]]:
-        results = {}
-        for index, (name, feed) in enumerate(sets.items()):
-            own = dict[int, bool]()
-            with self._scorer.evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._note, own):
-                results[name] = self._scorer.score(module, feed, name, is_validation=index == 0)
-            is_right = {sample: verdict for shard in gather(own) for sample, verdict in shard.items()}
-            wrong = {sample for sample, verdict in is_right.items() if not verdict}
-            if is_right and step == 0:
-                self._wrong_at_start[name] = sorted(wrong)
-            elif name in self._wrong_at_start:
-                before = is_right.keys() & self._wrong_at_start[name]
-                results[name] |= {"fixed": len(before - wrong), "broken": len(wrong - before)}
-        return results
+    def attach(self, engine: Engine) -> None:
+        on_evaluation(engine, self._compare)
 
-    def _note(self, engine: Engine, is_right: dict[int, bool]) -> None:
-        batch, output = engine.state.batch, engine.state.output
-        assert isinstance(output, dict)
-        if isinstance(batch, dict) and (verdicts := self._task.are_right(output["y_pred"], batch.get("labels", ()))):
-            is_right.update(zip(batch["request"].ids.tolist(), verdicts, strict=True))
+    def _compare(self, engine: Engine, result: EvaluationResult) -> None:
+        headlines = self._task.scoring.headlines()
+        for name, scores in result.sets.items():
+            outcomes = self._scorer.outcomes.get(name)
+            if headlines is None or outcomes is None or outcomes.ids is None:
+                continue
+            is_wrong = ~headlines.are_right(headlines.decided(outcomes.rows))
+            if engine.state.iteration == 0:
+                self._wrong_at_start[name] = outcomes.ids[is_wrong].tolist()
+            elif name in self._wrong_at_start:
+                was_wrong = np.isin(outcomes.ids, self._wrong_at_start[name])
+                scores.update(fixed=int((was_wrong & ~is_wrong).sum()), broken=int((is_wrong & ~was_wrong).sum()))
 
     def state_dict(self) -> dict[str, Any]:
         return {"wrong": self._wrong_at_start}

@@ -2,83 +2,72 @@
 
 from __future__ import annotations
 
-import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from ignite.engine import Engine, Events
 from torch import Tensor
 
-from ..data.feeds import EvaluationSamples
-from ..data.images import UnreadableImage
-from ..data.order import evaluation_seeds
-from ..errors import listed, one_line
+from ..data.feeds import EachImage, SampleFeed
+from ..data.samples import Samples
 from ..experiment.trained_model import TrainedModel
-from ..handlers.core.collective import gather, rank, world_size
+from ..handlers.core.collective import gather
 from ..handlers.core.plain_values import plain
-from ..handlers.core.randomness import seed_host
-from ..handlers.progress import progress_bar
-from ..tasks.ensemble import Ensemble
+from ..inference.results import Prediction
+from ..tasks.base import Task
 from ..tasks.results import SampleResult
+from .answers import Answer, coverage
+from .estimate import Outcomes, estimate_of
+from .loop import Evaluated, EvaluationLoop
 from .scoring import Scorer
 
-logger = logging.getLogger(__name__)
 
-_BATCH_SIZE = 32
+def score_with_estimate(
+    trained: TrainedModel, feed: SampleFeed, name: str, observe: Callable[[Evaluated], None] | None = None
+) -> dict[str, Any]:
+    """The scores of one set. Its pictures that are new to the model also give an ``estimate``."""
+    scorer = Scorer(trained.task, trained.runtime)
+    scores, outcomes = scorer.score(trained.model, feed, name, observe=observe), scorer.outcomes.get(name)
+    return scores | {"estimate": estimate_of(trained.task, outcomes.decided_by(trained.task)) if outcomes else {}}
 
 
 def score_with_samples(
-    trained: TrainedModel, feed: EvaluationSamples, name: str, keep_logits: bool = False, keep_details: bool = False
+    trained: TrainedModel, feed: SampleFeed, name: str, keep_logits: bool = False, keep_details: bool = False
 ) -> tuple[dict[str, Any], list[SampleResult]]:
-    """The scores of one evaluation set, and its samples in their own order."""
-    task, samples = trained.task, feed.maker.samples
-    scorer, results = Scorer(task, trained.runtime), list[SampleResult]()
+    """The same, and the set's samples in their own order."""
+    task, samples, results = trained.task, feed.samples, list[SampleResult]()
 
-    def keep(engine: Engine) -> None:
-        batch, output = engine.state.batch, engine.state.output
-        assert isinstance(batch, dict) and isinstance(output, dict)
-        outputs = output["y_pred"]
-        rows = zip(batch["request"].ids.tolist(), batch["labels"], task.predictions(outputs), strict=True)
-        details = task.details(outputs, output["y"]) if keep_details else None
-        for index, (sample, label, answer) in enumerate(rows):
-            logits = outputs[index].cpu().numpy() if keep_logits and isinstance(outputs, Tensor) else None
-            result = SampleResult(
-                sample, samples.name(sample), task.truth(label), answer.text, answer.confidence, logits
-            )
-            results.append(replace(result, details=details[index]) if details else result)
+    def keep(batch: Evaluated) -> None:
+        details = task.scoring.details(batch.outputs, batch.targets) if keep_details else None
+        has_logits = keep_logits and isinstance(batch.outputs, Tensor)
+        for index, result in enumerate(_results_of(task, samples, batch, task.predictions(batch.outputs))):
+            logits = batch.outputs[index].cpu().numpy() if has_logits else None
+            results.append(replace(result, logits=logits, details=details[index] if details else {}))
 
-    scorer.evaluator.add_event_handler(Events.ITERATION_COMPLETED, keep)
-    scores = scorer.score(trained.model, feed, name)
-    return scores, sorted((result for shard in gather(results) for result in shard), key=lambda result: result.sample)
+    return score_with_estimate(trained, feed, name, keep), _of_all_ranks(results)
 
 
-def score_as_predicted(
-    ensemble: Ensemble, feed: EvaluationSamples, name: str
+def score_answers(
+    trained: TrainedModel, feed: EachImage, answer: Callable[[list[Any]], list[Prediction]], name: str
 ) -> tuple[dict[str, Any], list[SampleResult]]:
-    """The same by ``predict``'s route, for options that look at an image several times. There is no loss."""
-    task, samples = ensemble.task, feed.maker.samples
-    own, results, unreadable = np.arange(len(samples))[rank() :: world_size()], [], []
-    with progress_bar(len(own), one_line(name), "image") as bar:
-        for start in range(0, len(own), _BATCH_SIZE):
-            ids, loaded = own[start : start + _BATCH_SIZE], {}
-            for sample, seed in zip(ids.tolist(), evaluation_seeds(ids).tolist(), strict=True):
-                part, row = samples.locate(sample)
-                seed_host(seed)  # for rendered text
-                try:
-                    loaded[sample] = ensemble.load(part.source.read(row))
-                except UnreadableImage as fault:
-                    unreadable.append(f"{part.source.where(row)}: {fault}")
-            for sample, answer in zip(loaded, ensemble.answer([*loaded.values()]) if loaded else (), strict=True):
-                truth, text = task.truth(samples.label(sample)), answer.text
-                results.append(
-                    SampleResult(sample, samples.name(sample), truth, text, answer.confidence, None, answer.rotation)
-                )
-            bar.update(len(ids))
-    results = sorted((result for shard in gather(results) for result in shard), key=lambda result: result.sample)
-    if unreadable := [entry for shard in gather(unreadable) for entry in shard]:
-        logger.warning("%s: skipped %d unreadable samples: %s", name, len(unreadable), listed(unreadable, 20))
-    coverage = task.calibration.coverage([(result.confidence, result.is_correct) for result in results])
-    return plain(
-        task.score_results(results) | coverage | {"skipped": len(unreadable) + len(feed.known_skipped)}
-    ), results
+    """The same for answers that come another way, such as from several turns of each image. There is no loss."""
+    task, own = trained.task, list[SampleResult]()
+
+    def keep(batch: Evaluated) -> None:
+        own.extend(_results_of(task, feed.samples, batch, batch.outputs))
+
+    skipped = EvaluationLoop(trained.runtime).run(lambda images, _: answer(images), feed, name, keep)
+    results = _of_all_ranks(own)
+    scores, rows = task.scoring.score_results(results)
+    scores |= coverage(task.calibration, [Answer(each.confidence or 0.0, each.is_correct) for each in results])
+    estimate = estimate_of(task, Outcomes(rows, feed.group_ids()[[each.sample for each in results]]))
+    return plain(scores | {"skipped": skipped, "estimate": estimate}), results
+
+
+def _results_of(task: Task, samples: Samples, batch: Evaluated, answers: list[Prediction]) -> list[SampleResult]:
+    rows = zip(batch.ids.tolist(), map(task.scoring.truth, batch.labels), answers, strict=True)
+    return [SampleResult.of(sample, samples.name(sample), truth, answer) for sample, truth, answer in rows]
+
+
+def _of_all_ranks(results: list[SampleResult]) -> list[SampleResult]:
+    return sorted((result for shard in gather(results) for result in shard), key=lambda result: result.sample)

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
-from contextlib import closing
-from itertools import chain
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from ignite.engine import Engine, Events
+import numpy as np
 from torch import nn
 
 from ..data.feeds import EvaluationFeed
-from ..engines import create_evaluator
-from ..errors import listed, one_line
+from ..errors import one_line
+from ..experiment.trained_model import calibrated_outputs
 from ..handlers.core.collective import gather, rank, world_size
 from ..handlers.core.errors import DataError
 from ..handlers.core.plain_values import plain
-from ..handlers.core.randomness import seed_all
-from ..handlers.progress import format_values, progress_bar
-from ..models.trunk import past_trunk
+from ..handlers.progress import format_values
 from ..runtime.device import Runtime
 from ..tasks.base import Task
+from ..tasks.metric_section import own_metric
+from .answers import Answer, answers_of, coverage
+from .estimate import Outcomes
+from .loop import Evaluated, EvaluationLoop
 
 logger = logging.getLogger(__name__)
 
@@ -30,20 +31,14 @@ class Scorer:
     """Handlers may attach Ignite metrics of their own to ``evaluator``; their values join the task's scores."""
 
     def __init__(self, task: Task, runtime: Runtime) -> None:
-        self._task, self._runtime = task, runtime
-        self._every_batches = task.config.metric.every_batches
-        self.evaluator = create_evaluator(self._infer, self._prepare, runtime.device)
-        if own_metric := task.own_metric():
-            own_metric[1].attach(self.evaluator, own_metric[0])
-        self._reported: set[str] = set()
-
-    def _infer(self, inputs: Any, targets: Any) -> Any:
-        with past_trunk(self._module, inputs) as rest_inputs:
-            return self._task.calibrated_outputs(self._module, rest_inputs, targets)
-
-    def _prepare(self, batch: Any) -> tuple[Any, Any]:
-        inputs, targets = self._feed.prepare(batch, self._runtime.device)
-        return self._runtime.in_memory_format(inputs), targets
+        self._task, self._loop = task, EvaluationLoop(runtime)
+        self.evaluator = self._loop.engine
+        if imported := own_metric(task.config["Metric"]):
+            imported[1].attach(self.evaluator, imported[0])
+        self.outcomes: dict[str, Outcomes] = {}
+        """By set, those of its latest scoring, in the order of its samples."""
+        self.answers: list[Answer] = []
+        """Of the latest scoring, if the model may abstain."""
 
     def score_sets(
         self, module: nn.Module, sets: Mapping[str, EvaluationFeed], validates: bool = False
@@ -54,55 +49,59 @@ class Scorer:
             for index, (name, feed) in enumerate(sets.items())
         }
 
-    def score(self, module: nn.Module, feed: EvaluationFeed, name: str, is_validation: bool = False) -> dict[str, Any]:
-        """The module must be in evaluation mode."""
-        self._module, self._feed = module, feed
-        metric, skipped, seconds = self._task.metric(is_validation), dict[str, str](), list[float]()
-        calibration, outcomes = self._task.calibration, list[tuple[float | None, bool]]()
+    def score(
+        self,
+        module: nn.Module,
+        feed: EvaluationFeed,
+        name: str,
+        is_validation: bool = False,
+        observe: Callable[[Evaluated], None] | None = None,
+    ) -> dict[str, Any]:
+        """The module must be in evaluation mode. ``observe`` sees each of this rank's batches."""
+        task, every = self._task, self._task.config.metric.every_batches
+        metric, may_abstain = task.metric(is_validation), task.calibration.min_confidence is not None
+        answers, ids, seconds = list[Answer](), list[np.ndarray](), list[float]()
 
-        def take(engine: Engine) -> None:
-            batch, output = engine.state.batch, engine.state.output
-            assert isinstance(output, dict)
-            labels = batch.get("labels", ()) if isinstance(batch, dict) else ()
-            metric.update((output["y_pred"], output["y"], labels))
-            if calibration.min_confidence is not None:
-                outcomes.extend(self._task.outcomes(output["y_pred"], labels))
-            seconds.append(output["seconds"])
-            bar.update()
-            if self._every_batches and len(seconds) % self._every_batches == 0 and rank() == 0:
+        def take(batch: Evaluated) -> None:
+            metric.update((batch.outputs, batch.targets, batch.labels))
+            answers.extend(answers_of(task, batch) if may_abstain else ())
+            ids.append(batch.ids)
+            seconds.append(batch.seconds)
+            if observe:
+                observe(batch)
+            if every and len(seconds) % every == 0 and rank() == 0:
                 logger.info(
-                    "%s, after %d batches: %s", name, len(seconds), format_values(plain(metric.combine(metric.parts)))
+                    "%s, after %d batches: %s", name, len(ids), format_values(plain(metric.combine(metric.parts)))
                 )
 
-        seed_all(0, self._runtime.device)
-        self.evaluator.state.metrics = {}
-        with (
-            progress_bar(feed.batch_count, one_line(name), "batch") as bar,
-            closing(feed.batches(skipped)) as batches,
-            self.evaluator.add_event_handler(Events.ITERATION_COMPLETED, take),
-        ):
-            if (first := next(batches, None)) is not None:
-                self.evaluator.state.max_epochs = self.evaluator.state.epoch_length = None
-                self.evaluator.run(chain([first], batches))
-            else:  # Ignite refuses empty data, but attached metrics must still take part in their collectives
-                for event in (Events.STARTED, Events.EPOCH_STARTED, Events.EPOCH_COMPLETED, Events.COMPLETED):
-                    self.evaluator.fire_event(event)
+        skipped = self._loop.run(partial(calibrated_outputs, task, module), feed, name, take)
         scores = metric.compute() | self.evaluator.state.metrics
-        if calibration.min_confidence is not None:
-            scores |= calibration.coverage([outcome for shard in gather(outcomes) for outcome in shard])
+        if may_abstain:
+            self.answers = [answer for shard in gather(answers) for answer in shard]
+            scores |= coverage(task.calibration, self.answers)
+        self._keep_outcomes(name, metric.parts, ids, feed.group_ids())
         if examples := metric.examples:
             logger.info("%s: %s", one_line(name), examples)
-        shards = gather((skipped, sum(seconds)))
-        skipped = dict(sorted(entry for unreadable, _ in shards for entry in unreadable.items()))
-        if new := [f"{sample}: {reason}" for sample, reason in skipped.items() if sample not in self._reported]:
-            logger.warning("%s: skipped %d unreadable samples: %s", name, len(new), listed(new, 20))
-            self._reported.update(skipped)
-        forward_seconds = sum(spent for _, spent in shards) / world_size()
-        scores = plain(scores | {"skipped": len(skipped), "fps": scores["num_samples"] / max(forward_seconds, 1e-9)})
+        forward_seconds = sum(gather(sum(seconds))) / world_size()
+        scores = plain(scores | {"skipped": skipped, "fps": scores["num_samples"] / max(forward_seconds, 1e-9)})
         if is_validation:
             self._refuse_remnant(name, scores)
-            self._task.use_thresholds(scores)
+            task.postprocessor.load_thresholds(scores)
         return scores
+
+    def _keep_outcomes(self, name: str, parts: list[Any], ids: list[np.ndarray], groups: np.ndarray | None) -> None:
+        self.outcomes.pop(name, None)
+        if (headlines := self._task.scoring.headlines()) is None:
+            return
+        shards = gather(([headlines.rows(part) for part in parts], ids))
+        if not (blocks := [block for own, _ in shards for block in own]):
+            return
+        rows = np.concatenate(blocks)
+        if groups is None:
+            self.outcomes[name] = Outcomes(rows, np.arange(len(rows)))
+            return
+        samples = np.concatenate([block for _, own in shards for block in own])
+        self.outcomes[name] = Outcomes(rows[np.argsort(samples)], groups[np.sort(samples)], np.sort(samples))
 
     def _refuse_remnant(self, name: str, scores: Mapping[str, Any]) -> None:
         """Scores of what is left of a set cannot be compared with those of the whole."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import logging
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,28 +11,26 @@ from torch import nn
 
 from ..config.components import construct, find
 from ..config.schema import Loader
-from ..data.batches import BatchMaker
+from ..data.batches import BatchMaker, no_targets
 from ..data.caches import DiskCache
 from ..data.feeds import EvaluationSamples, TrainingSamples
-from ..data.holding_out import shared_groups
 from ..data.order import evaluation_requests, source_quotas
 from ..data.pipeline import Pipeline
 from ..data.resident import ResidentSamples
 from ..data.reweighing import OrderRules
 from ..data.samplers import SAMPLERS, PlainSampler, Population, RatioSampler, WeightedSampler, aspect_buckets
 from ..data.screening import LabelCheck, report_losses, screen
-from ..data.transforms.limits import LONGEST_SIDE
-from ..errors import listed
 from ..handlers.core.limits import MOST_ITEMS, require_range
 from ..handlers.loading.order import Bucket, Quota, TrainingOrder
+from ..images.limits import LONGEST_SIDE
 from ..runtime.device import Runtime, cores_per_rank
 from ..tasks.base import Task
-from .idle_settings import warn_of_no_effect
+from ..tasks.classes import class_of_each, has_classes
+from .idle_settings import report_no_effect
 from .splits import Split
 
 logger = logging.getLogger(__name__)
 
-_MOST_PATHS_COMPARED = 1_000_000
 
 _MOST_WORKERS = 32
 
@@ -66,10 +62,12 @@ class FeedBuilder:
         self, split: Split, pipeline: Pipeline, is_training: bool, began_without: list[int] | None = None
     ) -> LabelCheck:
         """Leaves the split with the samples that will be used, and notes what is wrong with the others."""
-        check = (self.task.training_label_check if is_training else self.task.label_check)(self.model, pipeline)
+        check = self.task.label_check(self.model, pipeline)
+        check = check.for_training() if is_training else check
         screened = screen(split.samples, check, is_training, began_without)
         max_lost_share = self.task.config.settings.max_lost_share
-        report_losses(split.title, screened, split.dataset, max_lost_share, is_training, self.task.findings)
+        findings = self.task.findings
+        report_losses(split.title, screened, split.dataset, max_lost_share, is_training, findings, split.set_aside)
         check.report(split.title, is_training)
         split.samples, self._skipped[split.title] = screened.samples, screened.skipped
         self.digests[split.title] = {
@@ -79,30 +77,6 @@ class FeedBuilder:
             "images": screened.file_digest + split.samples.content_digest(),
         }
         return check
-
-    def warn_of_shared_files(self, training: Split, others: Sequence[Split]) -> None:
-        """The same path in training and evaluation. Copies under other names take ``check`` to find."""
-        for split in others:
-            is_too_large = max(len(split.samples), len(training.samples)) > _MOST_PATHS_COMPARED
-            if split.dataset is training.dataset or is_too_large:
-                continue
-            names = {os.path.normpath(s.name(row)) for s, row in split.samples if not s.is_generated}
-            candidates = (s.name(row) for s, row in training.samples if not s.is_generated)
-            if shared := [name for name in candidates if os.path.normpath(name) in names]:
-                self.task.findings.warn(
-                    "leak",
-                    f"{len(shared):,} images are in both Train and {split.title}, which flatters the scores: "
-                    f"{listed(shared, 3)}. Keep each in one of them.",
-                )
-
-    def warn_of_shared_groups(self, training: Split, others: Sequence[Split]) -> None:
-        for split in others:
-            if shared := shared_groups(training.samples, split.samples):
-                self.task.findings.warn(
-                    "leak",
-                    f"{len(shared):,} groups are in both Train and {split.title}, which flatters the scores: "
-                    f"{listed(shared)}. Keep each on one side, as Eval.split does.",
-                )
 
     def training_feed(self, split: Split, pipeline: Pipeline, ranks: int) -> TrainingSamples:
         """``ranks`` is the process count that the total batch size is planned for."""
@@ -115,8 +89,8 @@ class FeedBuilder:
                 DiskCache, split.dataset, decoding, split.dataset.keys() - {"cache_dir", "cache_size"}
             )
         elif options.cache_dir:
-            warn_of_no_effect(
-                self.task.findings,
+            report_no_effect(
+                self.task,
                 split.dataset,
                 "cache_dir",
                 "only photographs in files of their own are cached on disk",
@@ -145,15 +119,21 @@ class FeedBuilder:
         loader = split.settings.loader
         if loader.drop_last:
             logger.info("%s: drop_last has no effect on evaluation, which counts every sample.", split.title)
-        maker = BatchMaker.of(split.samples, pipeline, self.task.evaluation_encoder(), for_training=False)
-        maker.outputs_per_column = self.task.outputs_per_column
+        encode = self.task.label_encoder() if self.task.evaluates_with_targets else no_targets
+        maker = BatchMaker.of(split.samples, pipeline, encode, for_training=False)
+        maker.outputs_per_column = self.task.postprocessor.outputs_per_column
         sampler = self._sampler(split)
         if split.settings.sampler and not isinstance(sampler, RatioSampler):
-            warn_of_no_effect(self.task.findings, split.settings.section, "sampler", "each sample is scored once")
+            report_no_effect(self.task, split.settings.section, "sampler", "each sample is scored once")
             sampler = PlainSampler()
         everything = [Quota(np.arange(len(split.samples)), len(split.samples))]
         requests = evaluation_requests(self._buckets(sampler, split, pipeline, everything, ranks=1))
         return EvaluationSamples(maker, *self._loading(loader, maker), requests, self._skipped[split.title])
+
+    def whole_feed(self, split: Split, pipeline: Pipeline) -> EvaluationSamples:
+        """Of a screened split, with the samples that it has left out as not new."""
+        screened = screen(split.whole or split.samples, self.task.label_check(self.model, pipeline), is_training=False)
+        return self.evaluation_feed(replace(split, samples=screened.samples), pipeline)
 
     def _sampler(self, split: Split) -> PlainSampler:
         section = split.settings.sampler
@@ -176,10 +156,9 @@ class FeedBuilder:
         self, sampler: PlainSampler, split: Split, pipeline: Pipeline, quotas: list[Quota], ranks: int
     ) -> list[Bucket]:
         def classes() -> np.ndarray:
-            found = self.task.class_of_each(split.samples)
-            if found is None:
+            if not has_classes(self.task):
                 raise split.settings.error(f"BalancedSampler needs classes, and {self.task.kind} has none.", "sampler")
-            return found
+            return class_of_each(self.task, split.samples)
 
         try:
             aspects = aspect_buckets(split.samples, pipeline)

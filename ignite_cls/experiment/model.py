@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -41,45 +41,63 @@ class Pipelines:
         return cls(*(Pipeline.from_description(checkpoint[key], origin, False, listed) for key in keys))
 
 
-def fresh_model(task: Task) -> nn.Module:
-    seed_host(derive_seed(task.config.settings.seed, "weights"))
-    return task.build_model(task.num_outputs)
+def load_model(
+    task: Task,
+    pretrained: Pretrained | None,
+    fit: Literal["partly", "for use", "by name", "exactly"],
+    model: nn.Module | None = None,
+) -> nn.Module:
+    """The task's network with its weights. Every command gets its model here.
+
+    Args:
+        fit: How the weights must cover it. Training takes them ``partly``. Weights of other labels or another program
+            may fit ``by name``, or ``for use``, without the layers that only help training. A model file's own fit
+            ``exactly``.
+        model: A caller's own, in place of a new one.
+    """
+    weights = pretrained.checkpoint["state_dict"] if pretrained else None
+    if model is None:
+        seed_host(derive_seed(task.config.settings.seed, "weights"))
+        try:
+            # A model that is far larger than a stranger's weights is refused before it fills the memory.
+            with AllocationLimit(weights) if weights and not task.config.trusted else nullcontext():
+                model = task.build_model(task.num_outputs)
+        except TooLarge:
+            raise _misfit(pretrained, "which is far larger than they are") from None
+    if pretrained and fit == "exactly":
+        try:
+            model.load_state_dict(pretrained.checkpoint["state_dict"])
+        except RuntimeError as error:
+            raise _misfit(pretrained, str(error)[:300]) from None
+    elif pretrained:
+        fresh = _load_by_name(model, pretrained, task).fresh
+        needed = [layer for layer in fresh if fit == "by name" or not layer.lower().startswith("aux")]
+        if needed and fit != "partly":
+            raise UserError(
+                f"{pretrained.origin} does not fit {listed(fresh)} of this model, which has {len(task.labels)} "
+                "labels. Name the labels that the weights were trained on (Global.class_list_path or "
+                "Global.character_dict_path), or train from them as Global.pretrained_model."
+            )
+    return model
 
 
-def model_for(task: Task, weights: Mapping[str, Any], origin: str) -> nn.Module:
-    """A fresh model that is to take these weights. One that is far larger is refused before it fills the memory."""
-    try:
-        with nullcontext() if task.config.trusted else AllocationLimit(weights):
-            return fresh_model(task)
-    except TooLarge:
-        raise UserError(
-            f"The weights in {origin} do not fit its Architecture, which is far larger than they are."
-        ) from None
+def _misfit(pretrained: Pretrained | None, cause: str) -> UserError:
+    return UserError(f"The weights in {pretrained and pretrained.origin} do not fit its Architecture, {cause}.")
 
 
-def load_pretrained(model: nn.Module, pretrained: Pretrained, task: Task) -> tuple[Loaded, list[str] | None]:
-    """What was loaded, and the labels that the weights were trained on, where they are known."""
-    config, checkpoint = task.config, pretrained.checkpoint
-    old_labels = checkpoint["task"]["labels"] if "task" in checkpoint else None
-    if old_labels is None and (path := config.settings.pretrained_dict_path):
-        old_labels = task.read_labels(path, checkpoint)
-    relabelling = None
+def _load_by_name(model: nn.Module, pretrained: Pretrained, task: Task) -> Loaded:
+    """Output rows carry over by label, where the weights' own labels are known."""
+    settings, old_labels, relabelling = task.config.settings, task.pretrained_labels, None
     if old_labels is not None:
         relabelling = Relabelling(
             old_labels, task.labels, task.leading_rows, lambda: task.build_model(task.num_outputs + 1)
         )
-    loaded = load_weights(model, checkpoint["state_dict"], pretrained.origin, relabelling)
-    if loaded.resized and old_labels is None and config["Architecture"].get("pretrained") is not True:
+    elif settings.pretrained_dict_path:
+        raise settings.error(f"{task.kind} has no list of labels. Remove it.", "pretrained_dict_path")
+    loaded = load_weights(model, pretrained.checkpoint["state_dict"], pretrained.origin, relabelling)
+    if loaded.resized and old_labels is None and task.config["Architecture"].get("pretrained") is not True:
         logger.info("To keep the rows of labels that stay, name the old labels' file in Global.pretrained_dict_path.")
-    return loaded, old_labels
-
-
-def misfit_of_labels(pretrained: Pretrained, loaded: Loaded, task: Task) -> UserError:
-    return UserError(
-        f"{pretrained.origin} does not fit {listed(loaded.fresh)} of this model, which has {len(task.labels)} "
-        "labels. Name the labels that the weights were trained on (Global.class_list_path or "
-        "Global.character_dict_path), or train from them as Global.pretrained_model."
-    )
+    return loaded
 
 
 def plan_pipelines(

@@ -12,12 +12,13 @@ from ..tasks.base import Task
 
 _ON_ANY_USE = (
     *("Global.device", "Global.channels_last", "Global.deterministic", "Global.task", "Metric.positive_class"),
+    *("Metric.negative_class", "PostProcess.language_model"),
     *(f"Global.{key}" for key in INERT_GLOBALS),
 )
 _ON_DATA = ("Global.encoding", "Global.tag_separator", "Global.max_lost_share", "Eval*", "Test*", "Train.dataset*")
 _SETTLED_IN_TRAINING = (
     *("*.transforms", "Architecture.input_size", "Architecture.pretrained", "Metric.main_indicator", "Metric.mode"),
-    *("*.cache_dir", "*.cache_size", "*.samples_per_epoch"),
+    *("*.cache_dir", "*.cache_size", "*.samples_per_epoch", "Metric.target_accuracy"),
 )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..config.schema import Config, Eval, Train, names_data
 from ..config.section import Section, to_plain
-from ..data import holding_out
-from ..data.samples import Samples
+from ..data.grouping.record import ScoredSet
+from ..data.holding_out import has_groups
+from ..data.samples import SEEN, Samples
 from ..data.sources.catalogue import read_samples
 from ..errors import UserError
 from ..tasks.base import Task
@@ -23,6 +24,18 @@ class Split:
     samples: Samples
     settings: Train
     dataset: Section
+    whole: Samples | None = None
+    """With the samples that were held out of it, or left out as not new."""
+
+    @property
+    def set_aside(self) -> int:
+        return len(self.whole) - len(self.samples) if self.whole else 0
+
+    def keep_only_new(self) -> None:
+        """Unless none is."""
+        is_new = self.samples.group_ids() != SEEN
+        if is_new.any() and not is_new.all():
+            self.whole, self.samples = self.samples, self.samples.keeping(is_new)
 
 
 @dataclass
@@ -34,6 +47,29 @@ class Splits:
     @property
     def training_samples(self) -> Samples | None:
         return self.training.samples if self.training else None
+
+    @property
+    def validation(self) -> Split | None:
+        """The set that chooses the best model."""
+        return next(iter(self.evaluation.values()), None)
+
+    def to_hold_out_of(self, evaluation: Eval) -> Split:
+        if self.training is None:
+            raise evaluation.error("there is no Train.dataset to split.", evaluation.holding_key)
+        return self.training
+
+    def hold_out(self, chosen: ScoredSet, evaluation: Eval) -> None:
+        """Move those samples from ``training`` to the first evaluation set."""
+        training = self.to_hold_out_of(evaluation)
+        whole = training.whole = training.samples
+        if len(whole) and not len(chosen.positions):
+            unit = "groups" if has_groups(whole) else "samples"
+            raise evaluation.error(
+                f"no class has two {unit}, so none can be held out. Add data.", evaluation.holding_key
+            )
+        training.samples, held_out = whole.divided(np.isin(np.arange(len(whole)), chosen.positions))
+        split = Split("Eval", held_out.with_group_ids(chosen.group_ids), evaluation, training.dataset)
+        self.evaluation = {"eval": split, **self.evaluation}
 
     @property
     def scored(self) -> list[Split]:
@@ -50,7 +86,7 @@ def no_dataset(settings: Train) -> UserError:
 
 
 def read_splits(config: Config, task: Task, with_training: bool = True) -> Splits:
-    """``Train`` is also read where ``Eval`` is held out of it."""
+    """As the config names them, with nothing held out yet. ``Train`` is also read where ``Eval`` is a part of it."""
     train, evaluation = config.train, config.eval
 
     def read(title: str, settings: Train, dataset: Section) -> Split:
@@ -65,57 +101,16 @@ def read_splits(config: Config, task: Task, with_training: bool = True) -> Split
         return Split(title, samples.subsampled(), settings, dataset)
 
     splits = Splits()
-    holds_out = bool(evaluation.split) or evaluation.uses_folds
-    if train.dataset and names_data(train.dataset) and (with_training or holds_out):
+    if train.dataset and names_data(train.dataset) and (with_training or evaluation.holds_out):
         splits.training = read("Train", train, train.dataset)
-    if holds_out:
-        if splits.training is None:
-            raise evaluation.error("there is no Train.dataset to split.", _holding_key(evaluation))
-        strata = task.tag_reader or task.is_stratified
-        splits.training.samples, held_out = _divided(splits.training.samples, evaluation, strata)
-        splits.evaluation["eval"] = Split("Eval", held_out, evaluation, splits.training.dataset)
-    elif evaluation.dataset and names_data(evaluation.dataset):
+    if evaluation.dataset and names_data(evaluation.dataset):
         splits.evaluation["eval"] = read("Eval", evaluation, evaluation.dataset)
     sets = evaluation.sets or Section()
     for name, dataset in sets.items():
-        if name in splits.evaluation:
+        if name in splits.evaluation or (name == "eval" and evaluation.holds_out):
             raise sets.error("that is the name of the main set. Choose another.", name)
         if dataset is not None:
             splits.evaluation[name] = read(f"Eval set '{name}'", evaluation, sets.child(name))
     if config.test.dataset and names_data(config.test.dataset):
         splits.test = read("Test", config.test, config.test.dataset)
     return splits
-
-
-def _holding_key(evaluation: Eval) -> str:
-    return "split" if evaluation.split else "folds" if evaluation.fold is None else "fold"
-
-
-def _divided(samples: Samples, evaluation: Eval, stratified: holding_out.Strata) -> tuple[Samples, Samples]:
-    """Those to train on, and those held out."""
-    if not len(samples):
-        return samples, samples  # the screening says why
-    if evaluation.split and not holding_out.has_groups(samples):
-        training, held_out = holding_out.split(samples, evaluation.split, stratified)
-    else:
-        try:
-            training, held_out = samples.divided(_is_held_out(samples, evaluation, stratified))
-        except ValueError as error:
-            raise evaluation.error(f"{error}.", _holding_key(evaluation)) from None
-    if not len(held_out):
-        unit = "groups" if holding_out.has_groups(samples) else "samples"
-        raise evaluation.error(f"no class has two {unit}, so none can be held out. Add data.", _holding_key(evaluation))
-    return training, held_out
-
-
-def _is_held_out(samples: Samples, evaluation: Eval, stratified: holding_out.Strata) -> np.ndarray:
-    folds, fold = evaluation.folds, evaluation.fold
-    if evaluation.split:
-        return holding_out.in_share_of_groups(samples, evaluation.split, stratified)
-    if holding_out.has_folds(samples):
-        return holding_out.in_named_fold(samples, folds, fold)
-    if folds is None:
-        raise ValueError("also give Eval.folds, or the dataset's fold_column")
-    if fold is not None and not (str(fold).isdecimal() and int(fold) < folds):
-        raise ValueError(f"must be a number from 0 to {folds - 1}, not {fold}")
-    return holding_out.in_fold(samples, folds, int(fold or 0), stratified)

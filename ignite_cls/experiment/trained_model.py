@@ -1,24 +1,26 @@
-"""A model that is ready to be scored or used, and how to make one from a config that names its weights."""
+"""A model that is ready to be scored or used."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from ..config.schema import Config
-from ..data.pipeline import Pipeline
-from ..models.pretrained import pretrained_source
-from ..runtime.device import Runtime
-from ..support.findings import Findings
+from ..data.grouping.record import PictureRecord
+from ..data.pipeline import Pipeline, Pixels
+from ..formats.novelty import Novelty
+from ..inference.ensemble import Model
+from ..inference.preprocessing import Loaded
+from ..models.backbone import forward_from_features
+from ..models.features import embed, with_head_input
+from ..models.onnx_module import OnnxModel
+from ..runtime.device import Runtime, true_float32
 from ..tasks.base import Task
-from ..tasks.calibration import Calibration
-from ..tasks.catalogue import task_for, with_task_defaults
-from ..tasks.ensemble import Member
-from .idle_settings import warn_of_no_effect
-from .model import fresh_model, load_pretrained, misfit_of_labels, model_for, place_model, plan_pipelines
-from .splits import no_dataset, read_splits
 
 
 @dataclass(frozen=True)
@@ -31,48 +33,55 @@ class TrainedModel:
     pipeline: Pipeline
     scores: dict[str, Any] | None = None
     """The evaluation that was stored with these weights."""
+    pictures: PictureRecord | None = None
+    data_digests: Mapping[str, Any] = field(default_factory=dict)
+    """Of the splits that it was trained with."""
+    novelty: Novelty | None = None
 
-    @classmethod
-    def placed(cls, task: Task, model: nn.Module, pipeline: Pipeline, scores: dict[str, Any] | None) -> TrainedModel:
-        """In evaluation mode, and deciding as its stored evaluation did."""
-        runtime = Runtime.start(task.config.settings)
-        place_model(model, task, runtime, pipeline)
-        task.use_thresholds(scores)
-        return cls(task, runtime, model.eval(), pipeline, scores)
-
-    def as_member(self, name: str) -> Member:
-        return Member(name, self.task, self.model, self.pipeline, self.runtime)
+    def for_inference(self, name: str) -> Model:
+        task = self.task
+        task.postprocessor.labels = task.labels  # a task of the user's own may have learnt them late
+        backend, deciding = TorchBackend(self), (task.postprocessor, task.calibration, task.ensemble)
+        return Model(name, task.kind, self.pipeline, backend, *deciding, backend.look, self.novelty)
 
     @property
     def config(self) -> Config:
         return self.task.config
 
 
-def model_from_config(config: Config) -> TrainedModel:
-    """The weights keep their own labels. Data is read only where nothing else names them."""
-    config = with_task_defaults(config)
-    pretrained = pretrained_source(config["Architecture"], config["Global"])
-    stored = pretrained.checkpoint if pretrained else {}
-    task, samples = task_for(config, Findings(), stored.get("task")), None
-    if pretrained and stored:
-        task.calibration = Calibration.stored_in(stored, pretrained.origin)
-        task.adopt(stored)
-        task.follow_config()
-    if not task.labels:
-        samples = read_splits(task.config, task).first_samples
-        if samples is None:
-            raise no_dataset(config.eval)
-        task.learn_labels(samples)
-    if stored.get("evaluation"):
-        task.check_thresholds(stored["config"], stored["evaluation"])
-    elif config["Metric"].get("target_fpr") is not None:
-        warn_of_no_effect(
-            task.findings, config["Metric"], "target_fpr", "only training and calibrate choose a threshold"
-        )
-    model = model_for(task, stored["state_dict"], pretrained.origin) if pretrained else fresh_model(task)
-    if pretrained:
-        loaded, _ = load_pretrained(model, pretrained, task)
-        if any(not layer.lower().startswith("aux") for layer in loaded.fresh):  # those heads only help in training
-            raise misfit_of_labels(pretrained, loaded, task)
-    pipelines = plan_pipelines(task, model, samples, pretrained, for_testing_only=True)
-    return TrainedModel.placed(task, model, pipelines.evaluation, stored.get("evaluation"))
+def calibrated_outputs(task: Task, model: nn.Module, inputs: Any, targets: Any) -> Any:
+    """What the task's ``infer`` gives, at the model's temperature. An exported model has that built in."""
+    with true_float32(), forward_from_features(model, inputs) as given:
+        outputs, temperature = task.infer(model, given, targets), task.calibration.temperature
+    is_done = temperature == 1 or isinstance(model, OnnxModel)
+    return outputs if is_done else task.scoring.apply_temperature(outputs, temperature)
+
+
+class TorchBackend:
+    """A ``Backend`` that runs the model on its device."""
+
+    def __init__(self, trained: TrainedModel) -> None:
+        self._trained = trained
+        self.module = None if isinstance(trained.model, OnnxModel) else trained.model
+
+    @torch.no_grad()
+    def __call__(self, loaded: Sequence[Loaded]) -> Any:
+        return calibrated_outputs(self._trained.task, self._trained.model, self.inputs(loaded), None)
+
+    @torch.no_grad()
+    def look(self, loaded: Sequence[Loaded]) -> tuple[Any, np.ndarray]:
+        """A ``Look``."""
+        task, model, inputs = self._trained.task, self._trained.model, self.inputs(loaded)
+        if isinstance(model, OnnxModel):
+            return model.file.session.run_with_features(inputs.cpu().contiguous().numpy())
+        outputs, features = with_head_input(lambda images: calibrated_outputs(task, model, images, None), inputs)
+        return outputs, features.float().cpu().numpy()
+
+    @torch.no_grad()
+    def embed(self, loaded: Sequence[Loaded]) -> Tensor:
+        """[N, D], on the CPU."""
+        return embed(self._trained.model, self.inputs(loaded), self._trained.task.feature_layer).cpu()
+
+    def inputs(self, loaded: Sequence[Loaded]) -> Tensor:
+        runtime = self._trained.runtime
+        return runtime.in_memory_format(self._trained.pipeline.to_inputs(Pixels.stack(loaded), runtime.device))

@@ -66,11 +66,16 @@ def cores_per_rank() -> int:
 @contextmanager
 def true_float32() -> Iterator[None]:
     """By default cuDNN rounds a convolution's inputs to 10 bits, which an exported model does not."""
-    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    # Not by allow_tf32: torch refuses to read that once a program has set any of these.
+    switches: list[Any] = [torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = before
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
@@ -80,6 +85,11 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return (
         device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
+
+
+def fast_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where that is quicker. A head that is solved on such features does as well on exact ones."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_fast_bfloat16(device))
 
 
 @dataclass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import multiprocessing
+import multiprocessing.util
 import os
 import pickle
 import signal
@@ -127,6 +128,14 @@ def _hiding_gpus() -> Iterator[None]:
         os.environ.update({} if before is None else {"CUDA_VISIBLE_DEVICES": before})
 
 
+def _meeting_place() -> tempfile.TemporaryDirectory[str]:
+    """Ignite takes any address with 'env' in it for env://, and then leaves out the rank."""
+    parent = "/tmp" if "env" in tempfile.gettempdir() and os.name == "posix" else None
+    while "env" in os.path.basename((folder := tempfile.TemporaryDirectory(prefix="ignite_cls-", dir=parent)).name):
+        folder.cleanup()
+    return folder
+
+
 def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str, has_gpus: bool) -> T:
     received: list[int] = []
     launcher = os.getpid()
@@ -146,17 +155,18 @@ def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str, has
     # Forking spares each rank the import of torch. It is safe while this process has used neither threads nor CUDA.
     start_method = "fork" if sys.platform == "linux" and not has_gpus else "spawn"
     previous = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
-    with tempfile.TemporaryDirectory(prefix="ignite_cls-") as scratch:
-        death = None
+    with _meeting_place() as scratch:
+        death, tether = None, _Tether(launcher)
         try:
             # The ranks meet through a fresh file, so there is no port to be taken.
             with idist.Parallel(
                 backend, nproc, init_method=f"file://{scratch}/store", start_method=start_method
             ) as parallel:
-                parallel.run(_run_rank, function, Path(scratch), log_to)
+                parallel.run(_run_rank, tether, function, Path(scratch), log_to)
         except (ProcessExitedException, ProcessRaisedException) as error:
             death = error
         finally:
+            tether.is_active = False
             for number, handler in previous.items():
                 signal.signal(number, handler)
         outcomes = [pickle.loads(file.read_bytes()) for file in sorted(Path(scratch).glob("outcome-*"))]
@@ -171,10 +181,31 @@ def _spawn(function: Callable[[], T], backend: str, nproc: int, log_to: str, has
     raise Interrupted(value) if kind == "signal" else value
 
 
-def _run_rank(local_rank: int, function: Callable[[], Any], scratch: Path, log_to: str) -> None:
+class _Tether:
+    """Ties each rank to the launcher from its first moment: when it is forked, or when it unpickles its arguments.
+
+    A rank that is still waiting for the others runs none of our code, and would wait on for half an hour.
+    """
+
+    def __init__(self, launcher: int) -> None:
+        self._launcher, self.is_active = launcher, True
+        multiprocessing.util.register_after_fork(self, _Tether.tie)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.tie()
+
+    def tie(self) -> None:
+        if self.is_active:
+            self.is_active = False  # a rank's own workers have another parent
+            # torch's wrapper goes on to ask for SIGINT in place of SIGKILL, which a handler in Python would put off.
+            for number in STOP_SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            die_with_parent(self._launcher)
+
+
+def _run_rank(local_rank: int, tether: _Tether, function: Callable[[], Any], scratch: Path, log_to: str) -> None:
     die_with_parent()
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
     if sys.platform == "linux":
         multiprocessing.set_start_method("fork", force=True)  # for the loader's workers
     try:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..config.components import is_import_path
-from ..config.schema import Train, operations_of
+from ..config.schema import Operation, Train, operations_of
 from ..config.section import Section
 from ..data.bit_depth import white_level_of
 from ..data.samples import Samples
-from ..data.transforms.catalogue import DECODERS, DETERMINISTIC, IMPLICIT, Operation
+from ..data.transforms.catalogue import IMPLICIT
+from ..images.catalogue import DECODERS, DETERMINISTIC
 from ..support.findings import Findings
 
 logger = logging.getLogger(__name__)
@@ -72,11 +73,11 @@ def default_decoder(architecture: Section) -> Operation:
 
 
 def with_white_level(plan: Plan, samples: Samples) -> Plan:
-    """Where a ``Decode`` leaves it open: the training one's, or else the one that the images show."""
+    """Where a ``Decode`` leaves it open: the training one's, or else the one that the images show. Bands follow too."""
     name, options = plan.training[0]
     if name != "Decode":
         return plan
-    level = options.get("white_level")
+    level, bands = options.get("white_level"), options.get("bands")
     if level is None and (level := white_level_of(samples)):
         logger.info(
             "The 16-bit images keep to values up to %d, which is taken for white (Decode's white_level).", level
@@ -84,8 +85,9 @@ def with_white_level(plan: Plan, samples: Samples) -> Plan:
 
     def filled(operations: list[Operation]) -> list[Operation]:
         name, options = operations[0][0], operations[0][1].copy()
-        if level and name == "Decode" and options.get("white_level") is None:
-            options.put("white_level", level)
+        for key, value in (("white_level", level), ("bands", bands)):
+            if value and name == "Decode" and options.get(key) is None:
+                options.put(key, value)
         return [(name, options), *operations[1:]]
 
     return Plan(filled(plan.training), filled(plan.evaluation))

@@ -10,13 +10,13 @@ import torch
 from torch import nn
 
 from ..config.components import construct
-from ..config.schema import Config
+from ..config.schema import Config, Operation
 from ..config.section import Section
 from ..data.samples import Samples
-from ..data.transforms.catalogue import DECODERS, Operation
-from ..data.transforms.limits import check_size
-from ..data.transforms.photo import height_and_width
 from ..handlers.evaluation import evaluation_mode
+from ..images.catalogue import DECODERS
+from ..images.framing import height_and_width
+from ..images.limits import check_size
 from ..models.classifiers import InputDefaults, input_defaults
 from ..support.findings import Findings
 from .planning import (
@@ -45,8 +45,15 @@ class _Sizing:
 
 
 def plan_whole_images(
-    config: Config, model: nn.Module, samples: Samples | None, for_testing_only: bool, findings: Findings
+    config: Config,
+    model: nn.Module,
+    samples: Samples | None,
+    for_testing_only: bool,
+    findings: Findings,
+    may_flip: bool = True,
+    may_crop: bool = True,
 ) -> Plan:
+    """The last two say what the defaults may do to a picture without destroying what is to be learnt."""
     architecture = config["Architecture"]
     defaults = input_defaults(architecture, model, for_testing_only)
     small_size = samples.common_small_size() if samples else None
@@ -58,8 +65,9 @@ def plan_whole_images(
     size = list(height_and_width(given or defaults.size))
     # Small pictures are framed tightly, so they are scaled whole; photographs are cropped.
     scaling = [operation("Resize", size=size, interpolation=defaults.interpolation)]
-    fitting = scaling if small_size else _crop(size, defaults)
-    augmenting = [operation("RandomResizedCrop", size=size, scale=[0.35, 1.0]), operation("RandomHorizontalFlip")]
+    fitting = scaling if small_size or not may_crop else _crop(size, defaults)
+    augmenting = [operation("RandomResizedCrop", size=size, scale=[0.35, 1.0])] * may_crop
+    augmenting += [operation("RandomHorizontalFlip")] * may_flip
     normalize = operation("Normalize", mean=list(defaults.mean), std=list(defaults.std))
 
     def sized(listed: list[Operation]) -> list[Operation]:

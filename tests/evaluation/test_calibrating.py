@@ -14,7 +14,9 @@ from PIL import Image, ImageFilter
 from sklearn.metrics import log_loss, precision_recall_curve, roc_curve
 
 from ignite_cls import Predictor, UserError, train
-from ignite_cls.evaluation.operating_points import Targets, choose_min_confidence, choose_thresholds, share
+from ignite_cls.evaluation.answers import Answer
+from ignite_cls.evaluation.operating_points import choose_min_confidence, choose_thresholds, share
+from ignite_cls.tasks.targets import RateTarget
 from tests.support.configs import folder_config, merged
 from tests.support.toy_jobs import random_words, write_words
 
@@ -54,8 +56,8 @@ def test_thresholds_give_the_most_recall_within_the_target(pairs, target):
     fprs, tprs, _ = roc_curve(members, scores, drop_intermediate=False)
     precisions, recalls, _ = precision_recall_curve(members, scores)
     for targets, best in [
-        (Targets(fpr=target), tprs[fprs <= target].max()),
-        (Targets(precision=target), recalls[precisions >= target].max()),
+        (RateTarget(target_fpr=target), tprs[fprs <= target].max()),
+        (RateTarget(target_precision=target), recalls[precisions >= target].max()),
     ]:
         try:
             is_given = scores >= choose_thresholds({"a": 0}, scores[:, None], members[:, None], targets)["a"]
@@ -63,24 +65,29 @@ def test_thresholds_give_the_most_recall_within_the_target(pairs, target):
             assert best == 0
         else:
             assert is_given[members].mean() == pytest.approx(best)
-            assert is_given[~members].mean() <= target if targets.fpr else members[is_given].mean() >= target
+            assert is_given[~members].mean() <= target if targets.target_fpr else members[is_given].mean() >= target
+    targets = RateTarget(target_recall=target)
+    is_given = scores >= choose_thresholds({"a": 0}, scores[:, None], members[:, None], targets)["a"]
+    needed = min(1, target * (1 + 1 / members.sum())) - 1e-9  # so that new positives reach it too
+    assert is_given[members].mean() >= needed and is_given[~members].mean() == pytest.approx(fprs[tprs >= needed].min())
 
 
 @given(outcomes, st.floats(0.05, 0.95))
 def test_it_abstains_as_little_as_the_target_allows(pairs, target):
     confidences, are_right = pairs[:, 0] / 12, pairs[:, 1] == 1
     counts = [(confidences >= c).sum() for c in confidences if are_right[confidences >= c].mean() >= target]
+    answers = list(map(Answer, confidences, are_right))
     if counts:
-        assert (confidences >= choose_min_confidence(confidences, are_right, target)).sum() == max(counts)
+        assert (confidences >= choose_min_confidence(answers, target)).sum() == max(counts)
     else:
         with pytest.raises(UserError, match="Ease the target"):
-            choose_min_confidence(confidences, are_right, target)
+            choose_min_confidence(answers, target)
 
 
 @pytest.mark.parametrize("rate, count", [(0.01, 400), (0.05, 400), (0.5, 60)])
 def test_the_interval_holds_another_sets_rate_19_times_in_20(rate, count):
     firsts, seconds = np.random.default_rng(0).random((2, 2000, count)) < rate
-    by_hits = {hits: share(np.arange(count) < hits)["interval"] for hits in set(firsts.sum(axis=1))}
+    by_hits = {hits: share(np.arange(count) < hits, np.arange(count))["interval"] for hits in set(firsts.sum(axis=1))}
     lows, highs = np.array([by_hits[hits] for hits in firsts.sum(axis=1)]).T
     assert 0.94 < np.mean((lows <= seconds.mean(axis=1)) & (seconds.mean(axis=1) <= highs)) < 0.985
 
@@ -92,7 +99,7 @@ def test_a_new_false_positive_rate_holds_everywhere(cli, detector):
     false_alarms = round(150 * reached["fpr"]["value"])
     cli("export", "new.pth", "--out", "new.onnx")
     for file in ("new.pth", "new.onnx"):
-        scores = cli("eval", file, "--json").json
+        scores = cli("eval", file, images, "--json").json
         assert (scores["fpr"], scores["tpr"]) == (reached["fpr"]["value"], reached["tpr"]["value"])
         assert sum(answer.prediction == "light" for answer in Predictor(file)(images / "dark")) == false_alarms
     assert f"threshold {reached['threshold']:.4f}" in cli("predict", "new.pth", images / "dark/0.png").out
@@ -119,7 +126,7 @@ def test_the_temperature_minimises_the_loss_and_changes_no_answer(cli, detector)
 
 
 def test_a_recogniser_learns_to_abstain(cli, recogniser_run, tmp_path):
-    data = write_words(tmp_path / "more.txt", random_words(120, seed=5))
+    data = write_words(tmp_path / "more.txt", [word for word in random_words(200, seed=5) if len(word) > 3])
     for line in data.read_text().splitlines()[::2]:  # so that it makes mistakes
         image = tmp_path / line.split("\t")[0]
         Image.open(image).filter(ImageFilter.GaussianBlur(2.5)).save(image)
@@ -144,8 +151,8 @@ def test_confident_answers_become_a_label_file(cli, detector, tmp_path):
     every = rows_of(cli("predict", model, images, "--csv").out)
     limit = float(np.median([float(row["confidence"]) for row in every]))
     result = cli("predict", model, images, "--csv", "--min-confidence", limit)
-    assert rows_of(result.out) == [row for row in every if float(row["confidence"]) >= limit]
-    assert "150 of 300 images got no answer" in result.err
+    kept = [row for row in every if float(row["confidence"]) >= limit or row["prediction"] == "light"]  # alarms stay
+    assert rows_of(result.out) == kept and f"{300 - len(kept)} of 300 images got no answer" in result.err
     (tmp_path / "sure.csv").write_text(result.out)
     assert cli("eval", model, "sure.csv", "--json").json["acc"] == 1
 
@@ -160,7 +167,7 @@ def test_what_cannot_be_calibrated_is_refused(cli, classifier_run, recogniser_ru
     def refusal(model, *flags):
         return cli("calibrate", model, "--out", "new.pth", *flags, status=2).err
 
-    assert "needs two classes" in refusal(classifier_run, "--target-fpr", 0.1)
+    assert "--negative-class" in refusal(classifier_run, "--target-fpr", 0.1)
     assert "--target-accuracy" in refusal(recogniser_run, "--target-precision", 0.9)
     assert "dark, light" in refusal(detector[0], "--positive-class", "grey")
     assert "takes a .pth file" in refusal("model.onnx")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from ignite_cls import Predictor, train
-from ignite_cls.data import pipeline
+from ignite_cls.inference import preprocessing
 from tests.support.configs import folder_config, merged, words_config
 from tests.support.runs import peak_of, without_timings
 from tests.support.toy_jobs import write_class_folders
@@ -53,7 +53,7 @@ def test_a_large_dictionary_is_scored_and_read_a_few_lines_at_a_time():
 
 def test_cutting_a_batch_changes_no_score(cli, recogniser_run, monkeypatch):
     whole = without_timings(cli("eval", recogniser_run, "--json").json)
-    monkeypatch.setattr(pipeline, "_MOST_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(preprocessing, "_MOST_VALUES_AT_ONCE", 1)
     assert without_timings(cli("eval", recogniser_run, "--json").json) == pytest.approx(whole, rel=1e-4)
 
 

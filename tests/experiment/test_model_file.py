@@ -114,12 +114,3 @@ def test_nor_can_one_that_unpacks_to_much_more(cli):
     with zipfile.ZipFile("packed.pth", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("archive/data/0", bytes(100 << 20))
     assert "would unpack to 100 MB" in cli("eval", "packed.pth", status=2).err
-
-
-def test_a_changed_onnx_file_is_noticed(cli, classifier_run):
-    cli("export", classifier_run, "--out", "m.onnx")
-    assert "has changed" not in cli("eval", "m.onnx").err
-    content = bytearray(Path("m.onnx").read_bytes())
-    content[content.index(torch.load(classifier_run / "best.pth")["state_dict"]["head.bias"].numpy().tobytes())] ^= 1
-    Path("m.onnx").write_bytes(content)
-    assert "has changed since it was exported" in cli("eval", "m.onnx").err

@@ -77,9 +77,9 @@ def test_predict_refuses_what_it_would_not_use(cli, recogniser_run, words, overr
         "Train.dataset.cache_dir=cache",
         "Eval.dataset.samples_per_epoch=5",
         "Eval.sampler.name=BalancedSampler",
-        "Handlers.schedule=null",
+        "Global.feature_cache_dir=features",
     ],
 )
-def test_a_setting_that_a_run_has_no_use_for_is_named(cli, classifier, override):
-    (finding,) = cli("check", classifier, "--json", "-o", override).json["findings"]
+def test_a_setting_that_a_run_has_no_use_for_is_refused(cli, classifier, override):
+    (finding,) = cli("check", classifier, "--json", "-o", override, status=2).json["findings"]
     assert finding["code"] == "no_effect"

@@ -59,10 +59,11 @@ def test_evaluation_does_without_tf32(cli, classifier_run, monkeypatch):
     monkeypatch.setattr(
         torch.nn.Conv2d,
         "forward",
-        lambda layer, x: seen.add((len(x), torch.backends.cudnn.allow_tf32)) or convolve(layer, x),
+        lambda layer, x: seen.add((len(x), torch.backends.cudnn.conv.fp32_precision)) or convolve(layer, x),
     )
+    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")  # after which torch refuses the old flag
     cli("eval", classifier_run)
-    assert (4, False) in seen and (4, True) not in seen and torch.backends.cudnn.allow_tf32
+    assert (4, "ieee") in seen and (4, "tf32") not in seen and torch.backends.cudnn.conv.fp32_precision == "tf32"
 
 
 def _as_on_gpus():

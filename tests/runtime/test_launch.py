@@ -2,10 +2,12 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from ignite_cls.runtime.launch import launched_ranks
 from tests.support.configs import merged, with_mishap, write_config
@@ -47,6 +49,22 @@ def test_no_process_is_left_behind(classifier, victim, number, status):
         survivors = psutil.wait_procs(family, timeout=3)[1]
         assert len(family) == 4 and all(process.status() == psutil.STATUS_ZOMBIE for process in survivors)
         assert ("Saved at step" in launch.output) == (victim == "group")
+    finally:
+        launch.signal_group(signal.SIGKILL)
+
+
+def _never_meeting():
+    torch.distributed.init_process_group = lambda *_, **__: Path(f"waiting{os.getpid()}").touch() or time.sleep(600)
+
+
+def test_ranks_that_still_wait_for_each_other_die_with_their_launcher(classifier):
+    launch = Launch(["train", write_config(classifier), "--nproc", 2], Path("log"), _never_meeting)
+    try:
+        assert launch.wait_until(lambda: len(list(Path().glob("waiting*"))) == 2), launch.output
+        ranks = psutil.Process(launch.pid).children()
+        os.kill(launch.pid, signal.SIGKILL)
+        launch.wait()
+        assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(ranks, timeout=2)[1])
     finally:
         launch.signal_group(signal.SIGKILL)
 

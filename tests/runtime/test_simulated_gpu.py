@@ -111,6 +111,7 @@ def test_every_command_and_handler(cli, task, classifier, recogniser, tuning, pi
         "grad_clip_val": 5,
         "cal_metric_during_train": True,
         "use_tensorboard": True,
+        "eval_at_start": True,
     }
     settings |= {"task": "multi_label"} if task == "multi_label" else {"feature_views": 1} if task == "pp_ocr" else {}
     config = merged(config, Global=settings, Handlers=handlers | ({} if is_text else {"mixup": {}}))
@@ -125,7 +126,12 @@ def test_every_command_and_handler(cli, task, classifier, recogniser, tuning, pi
         )
         cli("calibrate", "run", "--out", "calibrated.pth")
         assert not Predictor("run").embed(images).is_cuda
-    assert is_text or torch.load("run/latest.pth")["handlers"].keys() >= BUILT_IN.keys()
+    assert is_text or torch.load("run/latest.pth")["handlers"].keys() >= BUILT_IN.keys() - {
+        "features",
+        "linear_head",
+        "novelty",
+        "rehearsal",
+    }
     assert cli("eval", "run", "--json").json["loss"] == pytest.approx(scores["loss"], rel=1e-3)
     assert [answer.prediction for answer in Predictor("run")(images)] == [answer.prediction for answer in answers]
 
@@ -139,5 +145,5 @@ def test_the_other_commands(cli, classifier, classifier_run, pictures):
         cli("audit", config, "--pretrained", classifier_run / "best.pth")
         cli("report", classifier_run, "--out", "report.html")
         cli("profile", config, "--data")
-        on_gpu = cli("eval", "model.onnx", "--json", "-o", "Global.device=gpu").json
+        on_gpu = cli("eval", "model.onnx", pictures / "val", "--json", "-o", "Global.device=gpu").json
     assert on_gpu["acc"] == cli("eval", classifier_run, "--json").json["acc"]

@@ -14,7 +14,7 @@ from sklearn import metrics as sk
 
 from ignite_cls import Predictor, train
 from ignite_cls.data.holding_out import in_share_of_tags
-from ignite_cls.data.readers.tags import label_of_tags, tags_in
+from ignite_cls.formats.labels import label_of_tags, tags_in
 from ignite_cls.tasks.multi_label.loss import BCEWithLogitsLoss
 from tests.support import runs
 
@@ -176,9 +176,9 @@ def test_the_export_and_the_csv_give_the_same_lists(run, coloured, tmp_path, cli
 
 
 def test_each_label_can_be_calibrated(run, cli):
-    folder, table, _ = run
-    account = cli("calibrate", folder, table, "--out", "new.pth", "--target-precision", 0.97, "--json").json
-    for colour, scores in cli("eval", "new.pth", table, "--json").json["per_class"].items():
+    folder, *_ = run
+    account = cli("calibrate", folder, "--out", "new.pth", "--target-precision", 0.97, "--json").json
+    for colour, scores in cli("eval", "new.pth", "--json").json["per_class"].items():
         assert scores["precision"] == account["thresholds"][colour]["precision"]["value"] >= 0.97
 
 

@@ -12,7 +12,7 @@ from ignite_cls.tasks.catalogue import task_for
 from tests.support.configs import merged, words_config
 from tests.support.openocr_configs import GUIDED, NECK, NRTR, RCTC, two33
 from tests.support.runs import records
-from tests.support.toy_jobs import write_words
+from tests.support.toy_jobs import random_words, write_words
 
 
 def test_labels_at_and_over_the_length_limit(cli):
@@ -23,7 +23,9 @@ def test_labels_at_and_over_the_length_limit(cli):
 
 
 def test_labels_that_need_more_frames_than_there_are(cli):
-    config = merged(words_config(write_words(Path("w.txt"), ["a" * 30] + ["ab"] * 9)), Global={"max_text_length": 30})
+    config = merged(
+        words_config(write_words(Path("w.txt"), ["a" * 30, *random_words(9)])), Global={"max_text_length": 30}
+    )
     config["Train"]["dataset"]["transforms"] = [{"RecTVResize": {"image_shape": [32, 160]}}]
     log = cli("train", config).out
     assert "w.txt:1" in log and "needs 59 frames, has 40" in log and "width of 236" in log

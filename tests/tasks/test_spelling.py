@@ -2,17 +2,19 @@
 
 import unicodedata
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ignite_cls import Predictor, train
+from ignite_cls import train
 from ignite_cls.config.loading import load_config
+from ignite_cls.experiment.loading import open_model
 from ignite_cls.handlers import TextScores
+from ignite_cls.inference.text.spelling import composed_dictionary
 from ignite_cls.tasks.recognition.codec import CTCCodec
-from ignite_cls.tasks.recognition.spelling import composed_dictionary
 from tests.support.configs import merged, words_config
 from tests.support.toy_jobs import write_words
 
@@ -46,7 +48,7 @@ def test_scores_compare_one_form_and_count_words():
 
 
 def findings(cli, config):
-    return {each["code"]: each["message"] for each in cli("check", config, "--json").json["findings"]}
+    return {each["code"]: each["message"] for each in cli("check", config, "--json", status=ANY).json["findings"]}
 
 
 def test_init_learns_one_form_and_check_explains_the_mix(cli):
@@ -78,10 +80,10 @@ def test_a_run_from_before_the_bidirectional_algorithm_keeps_its_rule(arabic):
     settings = {"character_dict_path": "dict.txt", "use_space_char": True, "right_to_left": True, "output_dir": "run"}
     config = merged(words_config(arabic, arabic), Global=settings | {"epoch_num": 1})
     train(config)
-    assert Predictor("run")._task.codec.on_page("با 1,250") == "1,250 اب"
+    assert open_model("run").task.codec.on_page("با 1,250") == "1,250 اب"
     for file in Path("run").glob("*.pth"):
         stored = torch.load(file)
         del stored["task"]["codec"]["bidi"], stored["task"]["codec"]["normal_form"]
         torch.save(stored, file)
     assert train(merged(config, Global={"epoch_num": 2}))["epoch"] == 2
-    assert Predictor("run/latest.pth")._task.codec.on_page("با 1,250") == "250, 1اب"
+    assert open_model("run/latest.pth").task.codec.on_page("با 1,250") == "250, 1اب"

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from ...handlers.metrics.auroc import class_aurocs
 from ...handlers.metrics.class_scores import Decisions
-from ...pages.charts import Line, line_chart, matrix_chart
-from ...pages.intervals import Interval, bootstrap
-from ...pages.page import Chart, Table
+from ...handlers.metrics.detection_scores import ThresholdSweep
+from ...html.charts import Line, line_chart, matrix_chart
+from ...html.page import Chart, Table
 from ..results import Analysis, SampleResult
 
 _CLASSES_IN_MATRIX, _CLASSES_IN_CURVES, _PAIRS_LISTED = 20, 5, 50
-_MOST_LOGITS_RESAMPLED = 1_000_000
 
 
 class ClassAnalysis(Analysis):
@@ -29,17 +26,6 @@ class ClassAnalysis(Analysis):
         self._logits = np.stack([sample.logits for sample in samples if sample.logits is not None])
         predicted, actual = np.array([(index[sample.prediction], index[sample.truth]) for sample in samples]).T
         self._decisions = Decisions(predicted, actual, len(labels))
-
-    def intervals(self) -> dict[str, Interval]:
-        def score(rows: np.ndarray) -> dict[str, float]:
-            decisions = Decisions(self._decisions.predicted[rows], self._decisions.actual[rows], len(self._labels))
-            scores = {name: decisions.macro(name) for name in ("precision", "recall", "f1")}
-            if self._logits.size <= _MOST_LOGITS_RESAMPLED:
-                areas = class_aurocs([self._logits[rows]], decisions.actual)
-                scores["auroc"] = math.nan if np.isnan(areas).all() else float(np.nanmean(areas))
-            return scores | {"balanced_acc": decisions.balanced_accuracy()}
-
-        return bootstrap(score, len(self._logits))
 
     def parts(self) -> list[Chart | Table]:
         decisions, labels = self._decisions, self._labels
@@ -81,9 +67,9 @@ class ClassAnalysis(Analysis):
         )
         probabilities, rocs, precisions = torch.from_numpy(self._logits).double().softmax(dim=1).numpy(), [], []
         for k in chosen:
-            is_member = self._decisions.actual == k
-            rocs.append(Line(self._labels[k], *roc_curve(is_member, probabilities[:, k])[:2]))
-            precisions.append(Line(self._labels[k], *precision_recall_curve(is_member, probabilities[:, k])[1::-1]))
+            sweep = ThresholdSweep(probabilities[:, k], self._decisions.actual == k)
+            rocs.append(Line(self._labels[k], *sweep.roc_curve()))
+            precisions.append(Line(self._labels[k], *sweep.precision_curve()))
         suffix = suffix or ("" if self._positive is None else f" of {self._labels[self._positive]}")
         return [
             line_chart(f"ROC{suffix}", rocs, "false-positive rate", "true-positive rate", diagonal=True),

@@ -8,21 +8,22 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ...data.readers.class_list import class_name
 from ...data.screening import LabelCheck, Rejection, malformed
 from ...data.sources.base import Source
 from ...errors import listed, one_line, suggest
+from ...formats.labels import class_name
 from ..base import Task
 
 
 class ClassIndex:
-    """Finds a label's class by its name or, failing that, by its number."""
+    """Finds a label's class by its name or, failing that, by its code or its number."""
 
-    def __init__(self, names: Sequence[str], first_index: int) -> None:
+    def __init__(self, names: Sequence[str], first_index: int, codes: Sequence[str] = ()) -> None:
         self._by_name = {name: index for index, name in enumerate(names)}
         # Where names are numbers themselves, an unknown one must not pass for an index.
         numbered = range(0 if any(name.isdigit() for name in names) else len(names))
-        self._by_number = {str(index + first_index): index for index in numbered}
+        codes = codes or [str(index + first_index) for index in numbered]
+        self._by_number = {code: index for index, code in enumerate(codes)}
 
     def get(self, label: str) -> int | None:
         if label in self._by_name:

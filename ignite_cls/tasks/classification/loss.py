@@ -22,7 +22,14 @@ def main_logits(outputs: Any) -> Tensor:
 
 
 class CrossEntropyLoss(nn.CrossEntropyLoss):
-    """``class_weights`` is a list in class order, a mapping by name, or ``balanced`` for inverse frequencies."""
+    """Cross-entropy, with two ways to serve rare classes.
+
+    Args:
+        class_weights: A list in class order, a mapping by name, or ``balanced`` for inverse frequencies.
+        logit_adjustment: Add this multiple of each class's log frequency to its logit, in training only (Menon et
+            al., 2021). At 1, the model's own logits treat all classes as equally common. Unlike weights, it still
+            acts where the training samples are learnt by heart.
+    """
 
     def __init__(
         self,
@@ -30,7 +37,9 @@ class CrossEntropyLoss(nn.CrossEntropyLoss):
         count_classes: Callable[[], np.ndarray],
         label_smoothing: float = 0.0,
         class_weights: Literal["balanced"] | Sequence[float] | Mapping[str, float] | None = None,
+        logit_adjustment: float = 0.0,
     ) -> None:
+        require_range(0, 10, logit_adjustment=logit_adjustment)
         if not 0 <= label_smoothing < 1:
             raise ValueError("label_smoothing must be at least 0 and below 1")
         weights: Any = class_weights
@@ -47,6 +56,15 @@ class CrossEntropyLoss(nn.CrossEntropyLoss):
         if weights is not None and not any(weights):
             raise ValueError("class_weights are all 0")
         super().__init__(None if weights is None else torch.tensor(weights).float(), label_smoothing=label_smoothing)
+        offsets = None
+        if logit_adjustment:
+            counts = count_classes().clip(1)
+            offsets = torch.tensor(logit_adjustment * np.log(counts / counts.max())).float()
+        self.offsets: Tensor | None
+        self.register_buffer("offsets", offsets, persistent=False)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return super().forward(input if self.offsets is None else input + self.offsets, target)
 
 
 class WithAuxiliaryHeads(nn.Module):

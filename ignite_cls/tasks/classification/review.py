@@ -32,6 +32,11 @@ def elongations(sizes: np.ndarray) -> np.ndarray:
     return sizes.max(axis=1) / sizes.min(axis=1)
 
 
+def are_elongated(sizes: np.ndarray) -> bool:
+    """Whether too many of the pictures are for a crop."""
+    return len(sizes) > 0 and bool(np.mean(elongations(sizes) >= ELONGATED) > 0.2)
+
+
 def warn_of_flips(classes: Sequence[str], training: Pipeline, findings: Findings) -> None:
     for name, options in training.operations:
         if name in _FLIPS and options.get("p") != 0 and (changed := changed_by_flip(classes, name)):

@@ -12,31 +12,33 @@ import torch
 
 from ...handlers.metrics.auroc import class_aurocs, macro_auroc
 from ...handlers.metrics.class_scores import Decisions, in_top_k
-from ...handlers.metrics.detection_scores import ThresholdSweep, positive_log_odds
+from ...handlers.metrics.detection_scores import ThresholdSweep
 from ...handlers.metrics.exact_metric import ExactMetric, logits_and_targets, undefined
 from ...handlers.metrics.row_store import RowStore
+from ...inference.detector import Detector, decide
+from ..targets import RateTarget
 
 SCORES = ("loss", "acc", "top5", "balanced_acc", "precision", "recall", "f1", "auroc")
 DETECTION_SCORES = ("top1", "average_precision", "eer", "tpr", "fpr")
 _MOST_CLASSES_IN_MATRIX, _CONFUSIONS_KEPT = 200, 1000
 
 
-@dataclass
-class ScoreOptions:
+@dataclass(frozen=True)
+class ScoreOptions(RateTarget):
     positive_class: str | None = None
-    target_fpr: float | None = None
+    negative_class: str | None = None
     per_class: bool = False
 
     def __post_init__(self) -> None:
-        if self.target_fpr is not None and (self.positive_class is None or not 0 <= self.target_fpr <= 1):
-            raise ValueError("target_fpr must be between 0 and 1, and needs a positive_class")
+        super().__post_init__()
+        if self.positive_class is not None and self.negative_class is not None:
+            raise ValueError("give either positive_class or negative_class")
+        if self.rates and not self.has_detector:
+            raise ValueError(f"{next(iter(self.rates))} needs a positive_class, or a negative_class")
 
-
-def decide(logits: np.ndarray, positive: int | None, threshold: float | None) -> np.ndarray:
-    """The predicted classes. Evaluation and prediction both call this, so they cannot disagree."""
-    if positive is None or threshold is None or math.isnan(threshold):
-        return logits.argmax(axis=1)
-    return np.where(positive_log_odds(logits, positive) >= threshold, positive, 1 - positive)
+    @property
+    def has_detector(self) -> bool:
+        return self.positive_class is not None or self.negative_class is not None
 
 
 class ClassificationScores(ExactMetric):
@@ -59,9 +61,9 @@ class ClassificationScores(ExactMetric):
         if not parts:
             return dict.fromkeys(SCORES, undefined("Every score", "there are no samples")) | {"num_samples": 0}
         batches, targets = [logits for logits, _ in parts], np.concatenate([classes for _, classes in parts])
-        positive = None if self._options.positive_class is None else self._classes.index(self._options.positive_class)
-        detection = {} if positive is None else self._detection(np.concatenate(batches), targets, positive)
-        predicted = np.concatenate([decide(batch, positive, detection.get("threshold_log_odds")) for batch in batches])
+        detector = Detector.of(self._classes, self._options.positive_class, self._options.negative_class)
+        detection = {} if detector is None else self._detection(np.concatenate(batches), targets, detector)
+        predicted = np.concatenate([decide(batch, detector, detection.get("threshold_log_odds")) for batch in batches])
         decisions, areas = Decisions(predicted, targets, batches[0].shape[1]), class_aurocs(batches, targets)
         # As Python numbers: a small array that outlived each large temporary one would fragment the heap.
         losses = [loss for part in parts for loss in _cross_entropies(*part)]
@@ -88,11 +90,12 @@ class ClassificationScores(ExactMetric):
                 scores["confusions"] = decisions.commonest_confusions(_CONFUSIONS_KEPT)
         return scores
 
-    def _detection(self, logits: np.ndarray, targets: np.ndarray, positive: int) -> dict[str, float]:
-        sweep = ThresholdSweep(positive_log_odds(logits, positive), targets == positive)
-        threshold = sweep.threshold(self._options.target_fpr) if self._chooses_threshold else self._threshold
+    def _detection(self, logits: np.ndarray, targets: np.ndarray, detector: Detector) -> dict[str, float]:
+        is_positive = detector.is_positive[targets]
+        sweep = ThresholdSweep(detector.log_odds(logits), is_positive)
+        threshold = self._options.threshold_of(sweep) if self._chooses_threshold else self._threshold
         threshold = math.nan if threshold is None else threshold
-        is_flagged, is_positive = decide(logits, positive, threshold) == positive, targets == positive
+        is_flagged = detector.is_positive[decide(logits, detector, threshold)]
         return {
             "tpr": float(is_flagged[is_positive].mean()) if is_positive.any() else math.nan,
             "fpr": float(is_flagged[~is_positive].mean()) if not is_positive.all() else math.nan,

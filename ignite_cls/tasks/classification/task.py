@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from scipy.special import expit, log_softmax
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...config.components import construct, find
 from ...config.schema import LABEL_KEYS, Config
-from ...data.label_signs import warn_of_misreading
+from ...data.label_signs import report_misreading
 from ...data.pipeline import Pipeline
-from ...data.readers.class_list import class_name
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
-from ...errors import UserError, listed, suggest
-from ...handlers.metrics.detection_scores import positive_log_odds
-from ...handlers.metrics.exact_metric import logits_and_targets
+from ...errors import listed, suggest
+from ...formats.labels import class_name
+from ...inference.postprocessing import ClassPostprocessor
 from ...support.findings import Findings
 from ..base import Criterion
-from ..results import Analysis, Prediction, SampleResult, Thresholded
-from .ensemble import AveragingEnsemble
+from ..classes import class_of_each
+from ..metric_section import metric_options
+from ..results import Analysis, SampleResult
+from ..targets import CLASS_KEYS
 from .labels import ClassIndex, ClassTally
 from .loss import CrossEntropyLoss, WithAuxiliaryHeads, main_logits
-from .scores import DETECTION_SCORES, SCORES, ClassificationScores, ScoreOptions, decide
+from .scores import DETECTION_SCORES, SCORES, ClassificationScores, ScoreOptions
+from .scoring import ClassScoring
 from .whole_image import WholeImageTask
 
 _MOST_INDEXED_CLASSES = 100_000
@@ -37,27 +36,23 @@ class Classification(WholeImageTask):
     kind = "classification"
     default_loss = "CrossEntropyLoss"
     unused_settings = (*LABEL_KEYS, "right_to_left", "tag_separator")
-    ensemble = AveragingEnsemble
+    postprocessor: ClassPostprocessor
+    scoring: ClassScoring
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(config, findings)
-        self.options: ScoreOptions = self.metric_options(ScoreOptions, ["ClsMetric"])
-        self.score_names = SCORES + (DETECTION_SCORES if self.options.positive_class is not None else ())
-        self.threshold: float | None = None
+        self._options: ScoreOptions = metric_options(config["Metric"], ScoreOptions, ["ClsMetric"])
+        self.score_names = SCORES + (DETECTION_SCORES if self._options.has_detector else ())
         self._take_named_labels(stored)
 
     def set_labels(self, names: Sequence[str], first_index: int = 0) -> None:
         super().set_labels(names, first_index)
-        self._index = ClassIndex(names, first_index)
-        positive, section = self.options.positive_class, self.config["Metric"]
-        if positive is not None and positive not in names:
-            raise section.error(f"there is no class '{positive}'. {suggest(positive, names)}", "positive_class")
-        if positive is not None and len(names) != 2:
-            raise section.error(f"this needs two classes, and there are {len(names)}. Remove it.", "positive_class")
-
-    @property
-    def positive(self) -> int | None:
-        return None if self.options.positive_class is None else self.labels.index(self.options.positive_class)
+        self._index = ClassIndex(names, first_index, self._codes)
+        self.postprocessor = ClassPostprocessor(names, self._options.positive_class, self._options.negative_class)
+        self.scoring = ClassScoring(self.postprocessor, self._options, self._index, self.config["Metric"])
+        for key in CLASS_KEYS if names else ():
+            if (name := getattr(self._options, key)) is not None and name not in names:
+                raise self.config["Metric"].error(f"there is no class '{name}'. {suggest(name, names)}", key)
 
     def learn_labels(self, samples: Samples) -> None:
         if self.labels:
@@ -84,15 +79,12 @@ class Classification(WholeImageTask):
         self._check_class_count(names, titles)
         self.set_labels(names)
 
-    def class_check(self) -> LabelCheck:
+    def label_check(self, model: nn.Module | None, pipeline: Pipeline | None) -> LabelCheck:
         return ClassTally(self, self._index)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
-        warn_of_misreading(samples, "classes", self.findings)
+        report_misreading(samples, "classes", self.findings, self.config.settings.trust_labels)
         super().review_training_data(samples, training, evaluation)
-
-    def class_of_each(self, samples: Samples) -> np.ndarray:
-        return np.fromiter(map(self._index.get, samples.labels()), np.int32, len(samples))
 
     def label_encoder(self) -> Callable[[Sequence[str]], Tensor]:
         return self._index
@@ -100,8 +92,8 @@ class Classification(WholeImageTask):
     def criterion(self, samples: Samples | None) -> Criterion:
         def count_classes() -> np.ndarray:
             if samples is None:
-                raise ValueError("balanced weights need a dataset to count. With your own batches, list the weights")
-            return np.bincount(self.class_of_each(samples), minlength=self.num_outputs)
+                raise ValueError("balancing needs a dataset to count. With your own batches, list the weights")
+            return np.bincount(class_of_each(self, samples), minlength=self.num_outputs)
 
         section = self.config["Loss"]
         provided = {"classes": self.labels, "count_classes": count_classes, "num_classes": self.num_outputs}
@@ -110,84 +102,13 @@ class Classification(WholeImageTask):
         )
 
     def metric(self, is_validation: bool) -> ClassificationScores:
-        return ClassificationScores(self.labels, self.options, self.threshold, chooses_threshold=is_validation)
-
-    def are_right(self, outputs: Tensor, labels: Sequence[str]) -> list[bool] | None:
-        if self.positive is not None:
-            return None
-        return (outputs.argmax(dim=1).cpu() == self._index(labels)).tolist()
-
-    def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:
-        self.threshold = (scores or {}).get("threshold_log_odds")
-
-    def check_thresholds(self, trained_with: Mapping[str, Any], scores: Mapping[str, Any]) -> None:
-        section, before = self.config["Metric"], trained_with.get("Metric") or {}
-        if scores.get("threshold_log_odds") is None:
-            if self.options.target_fpr not in (None, before.get("target_fpr")):
-                raise section.error(
-                    "these weights have no threshold. Give them one with ignite-cls calibrate.", "target_fpr"
-                )
-        elif self.options.positive_class is not None:
-            for key in ("positive_class", "target_fpr"):
-                if str(section.get(key)) != str(before.get(key)):
-                    raise section.error(
-                        f"the model's threshold was chosen with {key}: {before.get(key)}. "
-                        "Keep that, or choose another with ignite-cls calibrate.",
-                        key,
-                    )
-
-    def prepare_thresholds(self, positive_class: str | None, target_fpr: float | None) -> dict[str, Any]:
-        if len(self.labels) != 2:
-            raise UserError(
-                f"A threshold needs two classes, and this model has {len(self.labels)}. "
-                "To let it abstain, pass --target-accuracy."
-            )
-        positive = positive_class or self.options.positive_class
-        if positive not in self.labels:
-            raise UserError(f"Name the class that is to be detected with --positive-class: {listed(self.labels)}.")
-        self.options, self.threshold = replace(self.options, positive_class=positive, target_fpr=target_fpr), 0.0
-        return {"positive_class": positive, "target_fpr": target_fpr}
-
-    def label_thresholds(self) -> dict[str, float]:
-        return {} if self.positive is None or self.threshold is None else {self.labels[self.positive]: self.threshold}
-
-    def set_label_thresholds(self, thresholds: Mapping[str, float]) -> None:
-        self.threshold = next(iter(thresholds.values()), None)
-
-    def detections(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        assert self.positive is not None
-        logits, classes = logits_and_targets(outputs, targets)
-        return positive_log_odds(logits, self.positive)[:, None], classes[:, None] == self.positive
-
-    def losses_and_probabilities(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        logits, classes = logits_and_targets(outputs, targets)
-        log_probabilities = log_softmax(logits.astype(np.float64), axis=1)
-        return -log_probabilities[np.arange(len(classes)), classes], np.exp(log_probabilities)
+        return ClassificationScores(self.labels, self.scoring.options, self.postprocessor.threshold, is_validation)
 
     def score_batch(self, output: Mapping[str, Any]) -> dict[str, float]:
         targets = output["y"].argmax(dim=1) if output["y"].ndim == 2 else output["y"]  # mixed: the larger share
         return {"acc": float((main_logits(output["y_pred"]).argmax(dim=1) == targets).float().mean())}
 
-    def predictions(self, outputs: Tensor, top_k: int = 0) -> list[Prediction]:
-        logits, _ = logits_and_targets(outputs, np.zeros(len(outputs)))
-        probabilities = torch.from_numpy(logits).double().softmax(dim=1)
-        chosen, ranked = decide(logits, self.positive, self.threshold), self._most_probable(probabilities, top_k)
-        return [
-            Prediction(self.labels[best], float(row[best]), top_k=top, thresholded=self._thresholded(row))
-            for best, row, top in zip(chosen, probabilities.numpy(), ranked, strict=True)
-        ]
-
-    def _thresholded(self, probabilities: np.ndarray) -> tuple[Thresholded, ...]:
-        if self.positive is None or self.threshold is None:
-            return ()
-        probability = float(probabilities[self.positive])
-        return (Thresholded(self.labels[self.positive], probability, float(expit(self.threshold))),)
-
-    def truth(self, label: str) -> str:
-        index = self._index.get(label)
-        return label if index is None else self.labels[index]
-
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         from .analysis import ClassAnalysis  # matplotlib and scikit-learn are slow to import
 
-        return ClassAnalysis(samples, self.labels, self.options.positive_class)
+        return ClassAnalysis(samples, self.labels, self._options.positive_class)

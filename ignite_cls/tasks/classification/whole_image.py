@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
 from torch import Tensor, nn
 
 from ...config.section import Section
 from ...data.pipeline import Pipeline
 from ...data.readers.class_list import read_class_list
 from ...data.samples import Samples
+from ...inference.ensemble import AveragingEnsemble
 from ...models.classifiers import rescales_input
 from ..base import Task
-from ..results import Prediction
+from ..planning import Plan
+from ..whole_image_plan import plan_whole_images
 from .loss import main_logits
-from .review import warn_of_cropping, warn_of_flips
+from .review import are_elongated, changed_by_flip, warn_of_cropping, warn_of_flips
 
 
 class WholeImageTask(Task):
     is_stratified = True
+    ensemble = AveragingEnsemble
     default_loss: ClassVar[str]
     _first_index = 0
+    _codes: Sequence[str] = ()
     _rescales_input = False
 
     @classmethod
@@ -39,11 +41,14 @@ class WholeImageTask(Task):
         if self.config["PostProcess"]:
             raise self.config.error("a classifier has no post-processing. Remove the section.", "PostProcess")
         if stored:
-            self._rescales_input = bool(stored.get("transform_input"))
+            self._rescales_input, self._codes = bool(stored.get("transform_input")), stored.get("codes", ())
             self.set_labels(stored["labels"], stored.get("first_index", 0))
         elif path := self.config.settings.class_list_path:
             class_list = read_class_list(path, self.config.settings.encoding)
+            self._codes = class_list.codes
             self.set_labels(class_list.names, class_list.first_index)
+        else:
+            self.set_labels([])
 
     def set_labels(self, names: Sequence[str], first_index: int = 0) -> None:
         self.labels, self._first_index = list(names), first_index
@@ -62,11 +67,14 @@ class WholeImageTask(Task):
     def describe(self) -> dict[str, Any]:
         is_untold = self._rescales_input and self.config["Architecture"].get("pretrained") is not True
         rescaling = {"transform_input": True} if is_untold else {}
-        return {"kind": self.kind, "labels": self.labels, "first_index": self._first_index, **rescaling}
+        codes = {"codes": list(self._codes)} if self._codes else {}
+        return {"kind": self.kind, "labels": self.labels, "first_index": self._first_index, **codes, **rescaling}
 
-    def adopt(self, checkpoint: Mapping[str, Any]) -> None:
-        super().adopt(checkpoint)
+    def inherit_from(self, checkpoint: Mapping[str, Any], is_resumed: bool = False) -> None:
+        super().inherit_from(checkpoint, is_resumed)
         self._rescales_input = rescales_input(self.config["Architecture"], checkpoint)
+        if self.pretrained_labels is None and (path := self.config.settings.pretrained_dict_path):
+            self.pretrained_labels = read_class_list(path, self.config.settings.encoding).names
 
     def build_model(self, num_outputs: int) -> nn.Module:
         model = super().build_model(num_outputs)
@@ -74,12 +82,11 @@ class WholeImageTask(Task):
             vars(model)["transform_input"] = True
         return model
 
-    @classmethod
-    def describe_classes(cls, names: Sequence[str]) -> dict[str, Any]:
-        return {"kind": cls.kind, "labels": list(names), "first_index": 0}
-
-    def read_labels(self, path: str, checkpoint: Mapping[str, Any]) -> list[str]:
-        return read_class_list(path, self.config.settings.encoding).names
+    def plan(self, model: nn.Module, samples: Samples | None, for_testing_only: bool) -> Plan:
+        # Weights that are only tested keep their makers' crop.
+        may_crop = for_testing_only or not samples or not are_elongated(samples.sizes(32))
+        may_flip = not changed_by_flip(self.labels)
+        return plan_whole_images(self.config, model, samples, for_testing_only, self.findings, may_flip, may_crop)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
         warn_of_flips(self.labels, training, self.findings)
@@ -87,26 +94,3 @@ class WholeImageTask(Task):
 
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> Tensor:
         return main_logits(model(inputs))
-
-    def tempered(self, outputs: Any, temperature: float) -> Tensor:
-        return main_logits(outputs) / temperature
-
-    @abstractmethod
-    def losses_and_probabilities(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """[N] and [N, labels]."""
-
-    def miscalibration(self, outputs: Tensor, targets: Tensor, labels: Sequence[str]) -> float:
-        return float(self.losses_and_probabilities(outputs, targets)[0].sum())
-
-    def details(self, outputs: Tensor, targets: Tensor) -> list[dict[str, Any]]:
-        headings = ["loss", *(f"p_{label}" for label in self.labels)]
-        rows = np.column_stack(self.losses_and_probabilities(outputs, targets)).tolist()
-        return [dict(zip(headings, row, strict=True)) for row in rows]
-
-    @abstractmethod
-    def predictions(self, outputs: Tensor, top_k: int = 0) -> list[Prediction]: ...
-
-    def _most_probable(self, probabilities: Tensor, top_k: int) -> list[tuple[tuple[str, float], ...]]:
-        ranked = probabilities.argsort(dim=1, descending=True, stable=True)[:, :top_k].tolist()
-        rows = zip(probabilities.numpy(), ranked, strict=True)
-        return [tuple((self.labels[k], float(row[k])) for k in top) for row, top in rows]

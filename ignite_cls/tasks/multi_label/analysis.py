@@ -6,17 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit
-from sklearn.metrics import precision_recall_curve
 
-from ...pages.charts import Line, bar_chart, line_chart
-from ...pages.intervals import Interval, bootstrap
-from ...pages.page import Chart, Table
+from ...handlers.metrics.detection_scores import ThresholdSweep
+from ...html.charts import Line, bar_chart, line_chart
+from ...html.page import Chart, Table
 from ..results import Analysis, SampleResult
 from .labels import TagIndex
-from .scores import mean_scores, scores_by_label
+from .scores import scores_by_label
 
 _LABELS_IN_CURVES, _LABELS_IN_BARS = 5, 12
-_MOST_LOGITS_RESAMPLED = 300_000
 
 
 class LabelAnalysis(Analysis):
@@ -33,12 +31,6 @@ class LabelAnalysis(Analysis):
         self._logits = np.stack([sample.logits for sample in samples if sample.logits is not None])
         self._actual = index([sample.truth for sample in samples]).numpy() == 1
         self._predicted = self._logits >= thresholds
-
-    def intervals(self) -> dict[str, Interval]:
-        if self._logits.size > _MOST_LOGITS_RESAMPLED:
-            return {}
-        arrays = self._logits, self._actual, self._predicted
-        return bootstrap(lambda rows: mean_scores(*(array[rows] for array in arrays)), len(self._logits))
 
     def parts(self) -> list[Chart | Table]:
         labels, scores = self._labels, scores_by_label(self._logits, self._actual, self._predicted)
@@ -60,7 +52,7 @@ class LabelAnalysis(Analysis):
         if not worst_first or not np.isfinite(self._logits).all():
             return [table]
         curves = [
-            Line(labels[k], *precision_recall_curve(self._actual[:, k], self._logits[:, k])[1::-1])
+            Line(labels[k], *ThresholdSweep(self._logits[:, k], self._actual[:, k]).precision_curve())
             for k in worst_first[:_LABELS_IN_CURVES]
         ]
         shown = worst_first[:_LABELS_IN_BARS]

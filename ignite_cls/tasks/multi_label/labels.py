@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ...data.readers.tags import tags_in
 from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
 from ...errors import listed, one_line, suggest
+from ...formats.labels import tags_in
 from ..base import Task
 from ..classification.labels import ClassIndex
 
@@ -22,11 +22,13 @@ logger = logging.getLogger(__name__)
 class TagIndex:
     """Finds each tag by its name or, failing that, by its number."""
 
-    def __init__(self, names: Sequence[str], first_index: int, separator: str | None) -> None:
-        self._index, self._count, self._separator = ClassIndex(names, first_index), len(names), separator
+    def __init__(
+        self, names: Sequence[str], first_index: int, separator: str | None, codes: Sequence[str] = ()
+    ) -> None:
+        self._index, self._count, self.separator = ClassIndex(names, first_index, codes), len(names), separator
 
     def lookup(self, label: str) -> dict[str, int | None]:
-        return {tag: self._index.get(tag) for tag in tags_in(label, self._separator)}
+        return {tag: self._index.get(tag) for tag in tags_in(label, self.separator)}
 
     def known(self, label: str) -> list[int]:
         return sorted({index for index in self.lookup(label).values() if index is not None})

@@ -16,20 +16,23 @@ from ...handlers.metrics.class_scores import Counts
 from ...handlers.metrics.detection_scores import ThresholdSweep, column_average_precisions
 from ...handlers.metrics.exact_metric import ExactMetric, undefined
 from ...handlers.metrics.row_store import RowStore
+from ..targets import RateTarget
 
 SCORES = ("loss", "map", "auroc", "f1", "micro_f1", "precision", "recall", "acc")
 _FEWEST_POSITIVES = 3
 
 
-@dataclass
-class ScoreOptions:
+@dataclass(frozen=True)
+class ScoreOptions(RateTarget):
     per_class: bool = True
 
 
-def best_thresholds(logits: np.ndarray, actual: np.ndarray) -> np.ndarray:
-    """In log-odds, for each label's best F1. With too few samples to go by, it is a probability of one half."""
+def best_thresholds(logits: np.ndarray, actual: np.ndarray, target: RateTarget) -> np.ndarray:
+    """In log-odds, for each label. With too few samples to go by, it is a probability of one half."""
     sweeps = (ThresholdSweep(column.astype(np.float64), own) for column, own in zip(logits.T, actual.T, strict=True))
-    return np.array([s.threshold() if s.is_defined and s.positives >= _FEWEST_POSITIVES else 0.0 for s in sweeps])
+    return np.array(
+        [target.threshold_of(s) if s.is_defined and s.positives >= _FEWEST_POSITIVES else 0.0 for s in sweeps]
+    )
 
 
 def cross_entropies(logits: np.ndarray, actual: np.ndarray) -> np.ndarray:
@@ -76,7 +79,7 @@ class MultiLabelScores(ExactMetric):
         if not parts:
             return dict.fromkeys(SCORES, undefined("Every score", "there are no samples")) | {"num_samples": 0}
         logits, actual = map(np.concatenate, zip(*parts, strict=True))
-        thresholds = best_thresholds(logits, actual) if self._thresholds is None else self._thresholds
+        thresholds = best_thresholds(logits, actual, self._options) if self._thresholds is None else self._thresholds
         predicted = logits >= thresholds
         by_label = scores_by_label(logits, actual, predicted) | {"threshold": expit(thresholds)}
         scores: dict[str, Any] = {

@@ -3,43 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from scipy.special import expit
-from torch import Tensor
+from torch import nn
 
 from ...config.components import construct, find
 from ...config.schema import LABEL_KEYS, Config
-from ...data.label_signs import tag_separator_of, warn_of_misreading
+from ...data.label_signs import report_misreading, tag_separator_of
 from ...data.pipeline import Pipeline
-from ...data.readers.tags import label_of_tags, tags_in
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
-from ...errors import UserError, listed
-from ...handlers.metrics.class_metric import scores_and_flags
-from ...handlers.metrics.exact_metric import to_numpy
+from ...errors import listed
+from ...formats.labels import tags_in
+from ...inference.postprocessing import TagPostprocessor
 from ...support.findings import Findings
 from ..base import Criterion
 from ..classification.loss import WithAuxiliaryHeads, main_logits
 from ..classification.whole_image import WholeImageTask
-from ..results import Analysis, Prediction, SampleResult, Thresholded
-from .ensemble import LabelEnsemble
+from ..metric_section import metric_options
+from ..results import Analysis, SampleResult
 from .labels import TagIndex, TagTally
 from .loss import BCEWithLogitsLoss
-from .scores import SCORES, MultiLabelScores, ScoreOptions, cross_entropies
-
-
-@dataclass(frozen=True)
-class LabelList(Prediction):
-    separator: str | None = None
-
-    @property
-    def text(self) -> str:
-        return label_of_tags(self.prediction or (), self.separator)
+from .scores import SCORES, MultiLabelScores, ScoreOptions
+from .scoring import TagScoring
 
 
 class MultiLabel(WholeImageTask):
@@ -47,21 +35,22 @@ class MultiLabel(WholeImageTask):
     main_indicator = "map"
     default_loss = "BCEWithLogitsLoss"
     unused_settings = (*LABEL_KEYS, "right_to_left")
-    ensemble = LabelEnsemble
     score_names = SCORES
+    postprocessor: TagPostprocessor
+    scoring: TagScoring
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(config, findings)
-        self.options: ScoreOptions = self.metric_options(ScoreOptions, ["MultiLabelMetric"])
+        self._options: ScoreOptions = metric_options(config["Metric"], ScoreOptions, ["MultiLabelMetric"])
         self._separator = config.settings.tag_separator
         self.tag_reader = partial(tags_in, separator=self._separator)
-        self.thresholds = np.zeros(0)
-        """In log-odds, one for each label."""
         self._take_named_labels(stored)
 
     def set_labels(self, names: Sequence[str], first_index: int = 0) -> None:
         super().set_labels(names, first_index)
-        self._index, self.thresholds = TagIndex(names, first_index, self._separator), np.zeros(len(names))
+        self._index = TagIndex(names, first_index, self._separator, self._codes)
+        self.postprocessor = TagPostprocessor(names, self._separator, raises_alarms=bool(self._options.rates))
+        self.scoring = TagScoring(self.postprocessor, self._options, self._index, self.config["Metric"])
 
     def learn_labels(self, samples: Samples) -> None:
         if self.labels:
@@ -81,14 +70,16 @@ class MultiLabel(WholeImageTask):
     def source_options(self) -> dict[str, Any]:
         return {"has_tags": True}
 
-    def class_check(self) -> LabelCheck:
+    def label_check(self, model: nn.Module | None, pipeline: Pipeline | None) -> LabelCheck:
         return TagTally(self, self._index)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
-        warn_of_misreading(samples, "tags", self.findings)
+        report_misreading(samples, "tags", self.findings, self.config.settings.trust_labels)
         if not self._separator and tag_separator_of(list(set(samples.labels()))):
             message = "Spaces seem to part the tags, so each combination is a label. Set Global.tag_separator: ' '."
-            self.findings.warn("misread_labels", message)
+            (self.findings.warn if self.config.settings.trust_labels else self.findings.error)(
+                "misread_labels", message
+            )
         super().review_training_data(samples, training, evaluation)
 
     def label_encoder(self) -> TagIndex:
@@ -112,51 +103,9 @@ class MultiLabel(WholeImageTask):
         return {"acc": float(are_right.all(dim=1).float().mean())}
 
     def metric(self, is_validation: bool) -> MultiLabelScores:
-        return MultiLabelScores(self.labels, self.options, None if is_validation else self.thresholds)
-
-    def use_thresholds(self, scores: Mapping[str, Any] | None) -> None:
-        by_label = (scores or {}).get("thresholds_log_odds") or {}
-        self.thresholds = np.array([by_label.get(label) or 0.0 for label in self.labels])
-
-    def prepare_thresholds(self, positive_class: str | None, target_fpr: float | None) -> dict[str, Any]:
-        if positive_class is not None:
-            raise UserError("--positive-class is for a model of two classes. Here each label has its own threshold.")
-        return {}
-
-    def label_thresholds(self) -> dict[str, float]:
-        return dict(zip(self.labels, self.thresholds.tolist(), strict=True))
-
-    def set_label_thresholds(self, thresholds: Mapping[str, float]) -> None:
-        self.use_thresholds({"thresholds_log_odds": thresholds})
-
-    def detections(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        logits, actual = scores_and_flags(outputs, targets)
-        return logits.astype(np.float64), actual
-
-    def losses_and_probabilities(self, outputs: Tensor, targets: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        logits, actual = self.detections(outputs, targets)
-        return cross_entropies(logits, actual), expit(logits)
-
-    def predictions(self, outputs: Tensor, top_k: int = 0) -> list[Prediction]:
-        logits = to_numpy(outputs).astype(np.float64)
-        probabilities, are_given, limits = expit(logits), logits >= self.thresholds, expit(self.thresholds).tolist()
-        confidences = expit(np.where(are_given, logits, -logits)).prod(axis=1).tolist()
-        ranked = self._most_probable(torch.from_numpy(probabilities), top_k)
-        return [
-            LabelList(
-                [self.labels[k] for k in np.flatnonzero(given)],
-                confidence,
-                top_k=top,
-                thresholded=tuple(map(Thresholded, self.labels, row, limits)),
-                separator=self._separator,
-            )
-            for given, confidence, top, row in zip(are_given, confidences, ranked, probabilities.tolist(), strict=True)
-        ]
-
-    def truth(self, label: str) -> str:
-        return label_of_tags([self.labels[index] for index in self._index.known(label)], self._separator)
+        return MultiLabelScores(self.labels, self.scoring.options, None if is_validation else self.postprocessor.limits)
 
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         from .analysis import LabelAnalysis  # matplotlib and scikit-learn are slow to import
 
-        return LabelAnalysis(samples, self.labels, self._index, self.thresholds)
+        return LabelAnalysis(samples, self.labels, self._index, self.postprocessor.limits)

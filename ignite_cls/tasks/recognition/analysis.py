@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from ...pages.charts import bar_chart
-from ...pages.intervals import Interval, bootstrap
-from ...pages.page import Chart, Table
+from ...html.charts import bar_chart
+from ...html.page import Chart, Table
 from ..results import Analysis, SampleResult
 
 _LONGEST_SHOWN, _CONFUSIONS_LISTED = 14, 50
@@ -26,24 +23,8 @@ class TextAnalysis(Analysis):
                 "This model writes no capitals. acc ignores case, but strict_acc, cer and wer compare with the labels "
                 "as they are, so each capital counts as an error there."
             )
-        self._samples, self._compared = samples, compared
+        self._compared = compared
         self.is_right = [truth == reading for truth, reading in compared]
-
-    def intervals(self) -> dict[str, Interval]:
-        edits, lengths = np.array(
-            [(Levenshtein.distance(s.prediction, s.truth), len(s.truth)) for s in self._samples]
-        ).T
-        word_edits, words = np.array(
-            [(Levenshtein.distance(s.prediction.split(), s.truth.split()), len(s.truth.split())) for s in self._samples]
-        ).T
-        distances = np.array([Levenshtein.normalized_distance(*pair) for pair in self._compared])
-
-        def score(rows: np.ndarray) -> dict[str, float]:
-            cer = edits[rows].sum() / lengths[rows].sum() if lengths[rows].any() else math.nan
-            wer = word_edits[rows].sum() / words[rows].sum() if words[rows].any() else math.nan
-            return {"cer": cer, "wer": wer, "norm_edit_dis": 1 - distances[rows].mean()}
-
-        return bootstrap(score, len(edits))
 
     def parts(self) -> list[Chart | Table]:
         totals, right, confusions = Counter[int](), Counter[int](), Counter[tuple[str, str]]()

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Literal
 
 from ...config.components import construct
+from ...config.schema import Operation
 from ...config.section import Section, to_plain
-from ...data.transforms.catalogue import Operation
+from ...formats.pp_ocr import published_transforms
 from ...handlers.core.limits import require_range
-from ...models.recognition.pp_ocr import is_pp_ocr, published_transforms
+from ...models.recognition.pp_ocr import is_pp_ocr
 from ..planning import operation
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...config.schema import Config, Train
+from ...config.schema import Config, Operation, Train
 from ...config.section import Section
 from ...data.sources.catalogue import MULTI_SIZE, RATIO_OPTIONS
-from ...data.transforms.catalogue import DECODERS, TEXT_RESIZES, Operation, build_operation
-from ...data.transforms.text_resize import RatioResize, Size
+from ...data.transforms.catalogue import build_operation
+from ...images.catalogue import DECODERS, TEXT_RESIZES
+from ...images.text_resize import RatioResize, Size
 from ...support.findings import Findings
 from ..planning import (
     Plan,

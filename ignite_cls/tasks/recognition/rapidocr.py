@@ -6,7 +6,7 @@ sizes and padding, so the file takes each crop out of the batch and prepares it 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.images import Stored
 from ...data.pipeline import Pipeline, Pixels
-from ...data.transforms.catalogue import DECODERS, TEXT_RESIZES
 from ...errors import UserError, import_extra
+from ...formats.pp_ocr import USUAL_HEIGHT, published_transforms
 from ...handlers.core.errors import TrainingError
-from ...models.onnx_file import open_session
+from ...images.catalogue import DECODERS, TEXT_RESIZES
+from ...images.decoding import Stored
+from ...inference.onnx_session import Session
+from ...inference.results import Prediction
 from ...models.onnx_writer import OPSET
-from ...models.recognition.pp_ocr import USUAL_HEIGHT, published_transforms
+from .codec import TextCodec
 
 _CPU = torch.device("cpu")
 _WIDEST_CROP = 8192
@@ -82,10 +84,17 @@ for_each_crop (float[batch, 3, 48, padded] x) => (float[batch, frames, {classes}
 """
 
 
+def _rapidocr_pipeline() -> Pipeline:
+    return Pipeline.from_description(
+        {"channels": 3, "transforms": published_transforms(USUAL_HEIGHT)}, "RapidOCR", False
+    )
+
+
 class RapidOcrTarget:
     """An ``ExportTarget``."""
 
-    def __init__(self, model: nn.Module, pipeline: Pipeline, labels: Sequence[str]) -> None:
+    def __init__(self, model: nn.Module, pipeline: Pipeline, codec: TextCodec) -> None:
+        self._codec, labels = codec, codec.labels
         pipeline = Pipeline([op for op in pipeline.operations if op[0] not in _DONE_BY_RAPIDOCR], pipeline.channels)
         if foreign := [name for name, _ in pipeline.operations if name not in _PORTABLE]:
             raise UserError(f"RapidOCR cannot run the transform {foreign[0]}. Train without it in Eval's transforms.")
@@ -152,13 +161,12 @@ class RapidOcrTarget:
 
     @torch.no_grad()
     def verify(self, file: Path, images: Sequence[Stored]) -> float:
-        session, preparing = open_session(file), self._preparing_session()
-        description = {"channels": 3, "transforms": published_transforms(USUAL_HEIGHT)}
-        rapidocr, largest_gap = Pipeline.from_description(description, "RapidOCR", False), 0.0
+        session, preparing = Session(file), self._preparing_session()
+        rapidocr, largest_gap = _rapidocr_pipeline(), 0.0
         for start in range(0, len(images), _BATCH_SIZE):
             loaded = [rapidocr.load(image) for image in images[start : start + _BATCH_SIZE]]
             batch = rapidocr.to_inputs(Pixels.stack(loaded), _CPU).contiguous().numpy()
-            (outputs,) = session.run(None, {"x": batch})
+            outputs = session.run(batch)
             for crop, output, (pixels, (_, used)) in zip(batch, outputs, loaded, strict=True):
                 prepared = torch.from_numpy(preparing.run(None, {"crop": crop})[0])
                 self._check_preparation(prepared, self._inputs_of(np.ascontiguousarray(pixels[:, :used, ::-1])))
@@ -169,6 +177,13 @@ class RapidOcrTarget:
                     raise TrainingError(f"The exported model's outputs are {gap:.2g} off. No file was written.")
                 largest_gap = max(largest_gap, float(gap))
         return largest_gap
+
+    def reader(self, file: Path) -> Callable[[Sequence[Stored]], list[Prediction]]:
+        """By the best class of each frame."""
+        session, rapidocr = Session(file), _rapidocr_pipeline()
+        return lambda images: [
+            self._codec.decode(session.run(rapidocr.to_array([rapidocr.load(x)])))[0] for x in images
+        ]
 
     def _preparing_session(self) -> Any:
         graph, helper = self._preparation(), self._onnx.helper

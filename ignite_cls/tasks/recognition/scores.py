@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...handlers.metrics.exact_metric import ExactMetric, undefined
 from ...handlers.metrics.text_scores import TextScores
+from ..headlines import Headline, Headlines, Ratio
 from .losses import Term
 
 SCORES = ("loss", "acc", "norm_edit_dis", "strict_acc", "cer", "wer")
@@ -59,6 +62,23 @@ class RecognitionScores(ExactMetric):
             pairs = ";  ".join(f"{truth!r} -> {prediction!r}" for truth, prediction in parts[0].pairs)
             self.examples = f"truth -> prediction:  {pairs}"
         return scores
+
+
+class TextHeadlines(Headlines):
+    shown = ("acc", "strict_acc", "cer")
+
+    def rows(self, part: _Part) -> np.ndarray:
+        return np.array(part.heads[0], np.float64)
+
+    def scores(self, decided: np.ndarray) -> dict[str, Headline]:
+        distances, edits, lengths, word_edits, words = decided.T
+        return {
+            "acc": Ratio.share(distances == 0),
+            "norm_edit_dis": Ratio(1 - distances, np.ones(len(distances))),
+            "strict_acc": Ratio.share(edits == 0),
+            "cer": Ratio(edits, lengths, "weights"),
+            "wer": Ratio(word_edits, words, "weights"),
+        }
 
 
 def _mean_loss(batches: list[list[Term]]) -> float:

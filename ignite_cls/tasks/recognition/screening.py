@@ -13,16 +13,16 @@ import torch
 from torch import nn
 
 from ...config.schema import Config
-from ...data.images import UnreadableImage
 from ...data.pipeline import Pipeline
 from ...data.samples import Samples
 from ...data.screening import LabelCheck, Rejection
 from ...data.sources.base import Source
-from ...data.transforms.limits import check_resized
-from ...data.transforms.text_resize import LineResize, RatioResize, RecTVResize, Size
-from ...data.transforms.turning import TURNED_FROM
 from ...errors import listed
 from ...handlers.evaluation import evaluation_mode
+from ...images.decoding import UnreadableImage
+from ...images.limits import check_resized
+from ...images.text_resize import LineResize, RatioResize, RecTVResize, Size
+from ...images.turning import TURNED_FROM
 from ...models.recognition.graph_recogniser import GraphRecogniser
 from ...support.findings import Findings
 from .codec import TextCodec

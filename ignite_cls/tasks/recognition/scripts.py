@@ -1,4 +1,4 @@
-"""Cut a pretrained dictionary down to the scripts that a user writes in."""
+"""Order a pretrained dictionary by the scripts that a user writes in."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence, Set
 
 from fontTools.unicodedata import script, script_extension
 
-from .direction import page_order
-from .spelling import composed
+from ...inference.text.direction import page_order
+from ...inference.text.spelling import composed
 
 _SHARED = {"Zyyy", "Zinh", "Zzzz"}  # Unicode's codes for common, inherited and unknown
 _FULL_WIDTH = {"Hani", "Hira", "Kana", "Hang", "Bopo"}
@@ -22,11 +22,8 @@ def characters_of(labels: Iterable[str], right_to_left: bool) -> set[str]:
     return characters - {"\r", "\n"}
 
 
-def dictionary_for(known: Sequence[str], used: Set[str]) -> list[str]:
-    """The known characters of every script in use, with digits and punctuation; then the new ones; a space is last.
-
-    A model that kept only what the labels hold would leave out an unseen 'É' without any loss of confidence.
-    """
+def characters_to_train(known: Sequence[str], used: Set[str]) -> list[str]:
+    """The known characters of every script in use, with digits and punctuation; then the new ones; a space is last."""
     scripts = {script(character) for character in used} - _SHARED
 
     def is_kept(character: str) -> bool:

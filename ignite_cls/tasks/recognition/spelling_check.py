@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 
 from ...config.schema import Config
-from ...data.synthetic.fonts import is_right_to_left
 from ...errors import listed
+from ...inference.text.direction import is_right_to_left
+from ...inference.text.spelling import composed, is_invisible, named
 from ...support.findings import Findings
 from .codec import TextCodec
-from .spelling import composed, is_invisible, named
 
 
 class SpellingCheck:
@@ -49,7 +49,7 @@ class SpellingCheck:
             )
         is_settled = codec.reverse_readings or config.settings.right_to_left is not None or not codec.has_frames
         if (count := self._counts["right_to_left"]) and is_training and not is_settled:
-            findings.warn(
+            (findings.warn if findings.has_begun or config.was_stored else findings.error)(
                 "right_to_left",
                 f"{title}: {count:,} labels run from right to left, but the model reads from the left. Set "
                 "Global.right_to_left: true, or false if they are stored in the order of the page.",

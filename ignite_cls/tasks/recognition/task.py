@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -13,35 +15,41 @@ from torch import Tensor, nn
 from ...config.components import construct, find, is_import_path
 from ...config.schema import LABEL_KEYS, Config
 from ...config.section import Section
-from ...data.label_signs import warn_of_misreading
+from ...data.label_signs import report_misreading
 from ...data.pipeline import Pipeline
 from ...data.readers.dictionary import ENGLISH_DICTIONARY, read_dictionary
 from ...data.samples import Samples
 from ...data.screening import LabelCheck
-from ...data.transforms.text_resize import RatioResize
 from ...errors import UserError
 from ...handlers.metrics.text_scores import TextScores
-from ...models.features import pooled
+from ...images.text_resize import RatioResize
+from ...inference.results import Prediction
+from ...inference.text.language_model import LanguageModel
+from ...inference.text.lookalikes import keep_scripts_apart
+from ...inference.text.ngrams import distinct_texts
+from ...inference.text.postprocessing import TextPostprocessor
+from ...inference.text.spelling import composed_dictionary
+from ...inference.text.voting import VotingEnsemble
+from ...models.recognition.graph_recogniser import GraphRecogniser
 from ...models.recognition.recogniser import Recogniser
 from ...support.findings import Findings
 from ...support.stock_files import where_published
 from ...support.text_files import missing_path, user_path
-from ..base import Criterion, ExportPlan, ExportTarget, Task
+from ..base import Criterion, Task
+from ..export_plan import ExportPlan, ExportTarget
+from ..metric_section import metric_options
 from ..planning import Plan
-from ..results import Analysis, Prediction, SampleResult
+from ..results import Analysis, SampleResult
 from .borrowed import borrowed_defaults, leaves_network_to_weights, settle_borrowed_network
 from .codec import CODECS, CTCCodec, Outputs, TextCodec
-from .constraints.constraint import Constraint, read_lexicon
 from .declarations import check_components, check_post_process, declared_codec, declared_loss, label_operations
-from .ensemble import VotingEnsemble
-from .language_model import LanguageModel, distinct_texts
 from .losses import LOSSES
 from .plan import plan_recognition
 from .rapidocr import RapidOcrTarget
 from .scores import GUIDE_SCORES, SCORES, Reading, RecognitionScores, ScoreOptions
+from .scoring import TextScoring
 from .screening import TextCheck, share_of_vertical_text
-from .scripts import characters_of, dictionary_for
-from .spelling import composed_dictionary
+from .scripts import characters_of, characters_to_train
 
 
 def _asks_to_reverse(is_reverse: bool = False, gtc_label_encode: Section | None = None) -> bool:
@@ -54,26 +62,30 @@ class Recognition(Task):
     leading_rows = 1
     unused_settings = ("class_list_path", "tag_separator")
     evaluation_sections: ClassVar[tuple[str, ...]] = ("Metric", "Loss")
-    prediction_fields: ClassVar[tuple[str, ...]] = ("min_confidence",)
     ensemble = VotingEnsemble
     metric_names: tuple[str, ...] = ("RecMetric", "RecGTCMetric")
+    feature_layer = "encoder"
+    postprocessor: TextPostprocessor
+    scoring: TextScoring
+    _trained_outputs: int | None = None
+    _new_postprocessor, _new_scoring = TextPostprocessor, TextScoring
 
     def __init__(self, config: Config, findings: Findings, stored: Mapping[str, Any] | None = None) -> None:
         super().__init__(config, findings)
-        self.options: ScoreOptions = self.metric_options(ScoreOptions, self.metric_names)
-        self._decoder = config["Architecture"]["Decoder"]
-        self._allowed: dict[str, Any] = dict(stored.get("allowed", {})) if stored else self._allowed_by_config()
-        """A ``pattern``, and a ``lexicon``'s entries."""
-        self._constraint: Constraint | None = None
-        self._set_codec(self._stored_codec(stored) if stored else self._new_codec())
-        learnt = (stored or {}).get("language_model")
-        self._language_model = LanguageModel(learnt) if learnt else None
-        self._has_own_labels = bool(stored or config.settings.character_dict_path)
-        self.score_names = SCORES + (GUIDE_SCORES if self.codec.guide else ())
-        self._is_forbidden: Tensor | None = None
+        self.options: ScoreOptions = metric_options(config["Metric"], ScoreOptions, self.metric_names)
+        self._decoder, self._is_trained, self._is_resumed = config["Architecture"]["Decoder"], bool(stored), False
+        codec = self._stored_codec(stored) if stored else self._new_codec()
         # Evaluation reports the codec's own loss even when training uses an imported one, so it needs no such code.
-        trains_on_it = config["Loss"]["name"] == f"{self.codec.scheme}Loss"
-        self._evaluation_loss = construct(self.codec.loss, config["Loss"] if trains_on_it else Section())
+        trains_on_it = config["Loss"]["name"] == f"{codec.scheme}Loss"
+        self._evaluation_loss = construct(codec.loss, config["Loss"] if trains_on_it else Section())
+        self._set_codec(codec, stored or {})
+        self.score_names = SCORES + (GUIDE_SCORES if codec.guide else ())
+        if not stored:
+            self._constrain_by_config()
+        elif (weight := self._language_model_weight()) is not None:
+            if weight and not self.postprocessor.language_model:
+                raise config["PostProcess"].error("training learns it, and these weights have none.", "language_model")
+            self.postprocessor.weigh_language_model(weight)
 
     @classmethod
     def fill_defaults(cls, draft: Section) -> None:
@@ -94,39 +106,24 @@ class Recognition(Task):
         config["Architecture"]["Decoder"]["out_channels"] = self.num_outputs  # OpenOCR builds its model from this
         return config
 
-    def _allowed_by_config(self) -> dict[str, Any]:
-        named = check_post_process(self.config, declared_codec(self.config))
-        return self._allowed_by(named.get("pattern"), named.get("lexicon"))
+    def _constrain_by_config(self) -> None:
+        named = check_post_process(self.config, type(self.codec))
+        if named.keys() & {"pattern", "lexicon"}:
+            self.postprocessor.constrain(named.get("pattern"), named.get("lexicon"))
 
-    def _allowed_by(self, pattern: str | None, lexicon: str | None) -> dict[str, Any]:
-        entries = None if lexicon is None else read_lexicon(lexicon, self.config.settings.encoding)
-        return {key: value for key, value in (("pattern", pattern), ("lexicon", entries)) if value is not None}
-
-    @property
-    def is_constrained(self) -> bool:
-        return bool(self._allowed)
-
-    def constrain(self, pattern: str | None, lexicon: str | None) -> None:
-        """From now on, read only what these allow, whatever is stored with the model."""
-        self._allowed, self._constraint = self._allowed_by(pattern, lexicon), None
-        self._built_constraint()
-
-    def _built_constraint(self) -> Constraint | None:
-        """Built late, as a pretrained model's dictionary is known only once the labels are."""
-        if self._allowed and self._constraint is None:
-            if self._own_decoding:
-                raise UserError("A pattern or a lexicon cannot go with a PostProcess of your own. Remove one of them.")
-            self._constraint = Constraint(self.codec, self._allowed.get("pattern"), self._allowed.get("lexicon"))
-        return self._constraint
-
-    def _set_codec(self, codec: TextCodec) -> None:
-        self.codec, self.labels, section = codec, codec.labels, self.config["PostProcess"]
+    def _set_codec(self, codec: TextCodec, stored: Mapping[str, Any] | None = None) -> None:
+        """Without ``stored``, the present pattern, lexicon and language model stay."""
+        stored, section = self.postprocessor.describe() if stored is None else stored, self.config["PostProcess"]
+        self.codec, self.labels = codec, codec.labels
+        self.postprocessor = self._new_postprocessor(codec, stored, self.config.settings.encoding)
         self._text_scores = TextScores(**vars(self.options), normal_form=codec.normal_form)
-        self._own_decoding = self._constraint = None
+        self.scoring = self._new_scoring(self.postprocessor, codec, self._text_scores, self._evaluation_loss)
         if is_import_path(str(section.get("name"))):
-            self._own_decoding = construct(find(section, {}, "post-processor"), section, {"characters": self.labels})
+            decoding = construct(find(section, {}, "post-processor"), section, {"characters": self.labels})
+            self.postprocessor.own_decoding = lambda probabilities: decoding(torch.as_tensor(probabilities))
 
-    def adopt(self, checkpoint: Mapping[str, Any]) -> None:
+    def inherit_from(self, checkpoint: Mapping[str, Any], is_resumed: bool = False) -> None:
+        super().inherit_from(checkpoint, is_resumed)
         architecture = self.config["Architecture"]
         brings_network = (checkpoint.get("network") or {}).get("kind") == "graph_recogniser"
         if brings_network and architecture.get("Encoder"):
@@ -141,17 +138,20 @@ class Recognition(Task):
             self.network = checkpoint["network"]
         if self._learns_labels:
             self._set_codec(replace(self.codec, labels=list(checkpoint["task"]["labels"]), lower_case=False))
+        if self.pretrained_labels is None and (path := self.config.settings.pretrained_dict_path):
+            settings = vars(self.config.settings) | (checkpoint.get("config") or {}).get("Global", {})
+            entries = read_dictionary(path, settings["use_space_char"], Findings(), self.config.settings.encoding)
+            self.pretrained_labels = composed_dictionary(entries)
+        if is_resumed:
+            self._keep_rules_of(checkpoint["task"])
+        elif self._is_trained:  # a config that names a trained model outranks what is stored with it
+            self._constrain_by_config()
 
-    def follow_config(self) -> None:
-        self._allowed, self._constraint = self._allowed_by_config() or self._allowed, None
-        if (weight := self._language_model_weight()) and not self._language_model:
-            raise self.config["PostProcess"].error("training learns it, and these weights have none.", "language_model")
-        if weight is not None and self._language_model:
-            self._language_model = (
-                LanguageModel(self._language_model.description | {"weight": weight}) if weight else None
-            )
-
-    def resume_as(self, stored: Mapping[str, Any]) -> None:
+    def _keep_rules_of(self, stored: Mapping[str, Any]) -> None:
+        """Those with which a resumed run began."""
+        self.postprocessor.one_script_a_word = bool(stored.get("one_script_a_word"))
+        if learnt := stored.get("language_model"):
+            self.postprocessor.language_model, self._is_resumed = LanguageModel(learnt), True
         if stored.get("kind") == self.kind and not stored["codec"].get("normal_form"):
             is_same = composed_dictionary(stored["labels"]) == self.labels
             labels = list(stored["labels"]) if is_same else self.labels
@@ -159,15 +159,26 @@ class Recognition(Task):
 
     @property
     def _learns_labels(self) -> bool:
-        return self.network is not None and not self._has_own_labels
+        return self.network is not None and not (self._is_trained or self.config.settings.character_dict_path)
 
     def learn_labels(self, samples: Samples) -> None:
         if self._learns_labels:
             used = characters_of(samples.labels(), self.codec.bidi)
-            self._set_codec(replace(self.codec, labels=dictionary_for(self.labels, used)))
-        if weight := self._language_model_weight():
+            first = characters_to_train(self.labels, used)
+            self._set_codec(replace(self.codec, labels=list(dict.fromkeys([*first, *self.labels]))))
+            self._trained_outputs = self.leading_rows + len(first)
+            if not self.findings.has_begun:
+                texts = [samples.label(sample) for sample in samples.spread(2000)]
+                self.postprocessor.one_script_a_word = keep_scripts_apart(texts, self.codec.characters)
+        if (weight := self._language_model_weight()) and not self._is_resumed:
             texts = distinct_texts(map(cast("CTCCodec", self.codec).on_page, set(samples.labels())))
-            self._language_model = LanguageModel.learnt(texts, weight)
+            self.postprocessor.language_model = LanguageModel.learnt(texts, weight)
+
+    def build_model(self, num_outputs: int) -> nn.Module:
+        model = super().build_model(num_outputs)
+        if isinstance(model, GraphRecogniser):
+            model.decoder.trained_outputs = self._trained_outputs
+        return model
 
     def _language_model_weight(self) -> float | None:
         section = self.config["PostProcess"]
@@ -222,34 +233,20 @@ class Recognition(Task):
     def num_outputs(self) -> int:
         return len(self.labels) + self.codec.special_outputs
 
-    @property
-    def outputs_per_column(self) -> float:
-        return self.num_outputs / 4  # the encoders give a frame for every 4 columns, or fewer
-
     def describe(self) -> dict[str, Any]:
-        optional = {
-            "allowed": self._allowed,
-            "language_model": self._language_model and self._language_model.description,
-        }
-        return super().describe() | {"codec": self.codec.describe()} | {k: v for k, v in optional.items() if v}
+        return super().describe() | {"codec": self.codec.describe()} | self.postprocessor.describe()
 
     def source_options(self) -> dict[str, Any]:
         return {
-            # A borrowed dictionary is about to be cut down to what the labels use.
+            # A borrowed dictionary has thousands of characters, for most of which there is no font.
             "alphabet": [label for label in self.labels if label.isascii()] if self._learns_labels else self.labels,
             "can_encode": lambda text: self.codec.characters.issuperset(self.codec.spelt(text)),
             "text_version": 2 if self.codec.normal_form else 1,
             "max_text_length": self.codec.max_length,
         }
 
-    def read_labels(self, path: str, checkpoint: Mapping[str, Any]) -> list[str]:
-        settings = self.config.settings
-        their_settings = (checkpoint.get("config") or {}).get("Global", {})
-        has_space = their_settings.get("use_space_char", settings.use_space_char)
-        return composed_dictionary(read_dictionary(path, has_space, Findings(), settings.encoding))
-
     def plan(self, model: nn.Module, samples: Samples | None, for_testing_only: bool) -> Plan:
-        self._built_constraint()  # so that it is refused before the first step
+        self.postprocessor.constraint()  # so that it is refused before the first step
         neck = self._decoder.get("svtr_encoder") or Section()
         if neck.get("use_guide") and not for_testing_only:
             self.findings.warn(
@@ -268,12 +265,14 @@ class Recognition(Task):
         defaults = borrowed_defaults(self.network["height"], for_testing_only) if self.network else None
         return plan_recognition(self.config, nearest_size, for_testing_only, self.findings, defaults)
 
-    def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
+    def label_check(self, model: nn.Module | None, pipeline: Pipeline | None) -> LabelCheck:
+        if pipeline is None:
+            return LabelCheck()
         has_frames = isinstance(model, Recogniser) and self.codec.has_frames
         return TextCheck(self.codec, model if has_frames else None, pipeline, self.config, self.findings)
 
     def review_training_data(self, samples: Samples, training: Pipeline, evaluation: Pipeline) -> None:
-        warn_of_misreading(samples, "text", self.findings)
+        report_misreading(samples, "text", self.findings, self.config.settings.trust_labels)
         if "TurnTallText" not in dict(training.operations) and (share := share_of_vertical_text(samples)) > 0.2:
             self.findings.warn(
                 "vertical_text",
@@ -298,73 +297,24 @@ class Recognition(Task):
         return {name: scores[name] for name in ("acc", "norm_edit_dis")}
 
     def infer(self, model: nn.Module, inputs: Tensor, targets: Any) -> Outputs:
-        return self.codec.infer(model, inputs, targets)
+        with ExitStack() as hooks:
+            # A decoder that reads its own output must not be led on by a character that it may not write.
+            if self.postprocessor.is_forbidden is not None:
+                mask = torch.from_numpy(self.postprocessor.is_forbidden).to(inputs.device)
+                for layer in (layer for name, layer in model.named_modules() if name.endswith("tgt_word_prj")):
+                    hooks.enter_context(
+                        layer.register_forward_hook(lambda _, __, out: out.masked_fill(mask, -torch.inf))
+                    )
+            return self.codec.infer(model, inputs, targets)
 
     def metric(self, is_validation: bool) -> RecognitionScores:
         return RecognitionScores(self._read, self._text_scores)
-
-    def are_right(self, outputs: Outputs, labels: Sequence[str]) -> list[bool]:
-        return [
-            text == self.truth(label) for text, label in zip(_texts(self.predictions(outputs)), labels, strict=True)
-        ]
 
     def _read(self, outputs: Outputs, targets: Any, labels: Sequence[str]) -> Reading:
         heads = [(_texts(self.predictions(outputs)), [self.codec.reference(label) for label in labels])]
         if (guide := self.codec.guide) and "guide" in outputs:
             heads.append((_texts(guide.decode(outputs["guide"])), [guide.reference(label) for label in labels]))
         return Reading(heads, self.codec.loss_terms(self._evaluation_loss, outputs, targets))
-
-    def predictions(self, outputs: Outputs) -> list[Prediction]:
-        probabilities, constraint = outputs["probabilities"], self._built_constraint()
-        if constraint:  # a softmax rounds to 0 what may yet be the only thing allowed
-            probabilities = probabilities.float().clamp(min=torch.finfo(torch.float32).tiny)
-        if self._is_forbidden is not None:
-            probabilities = probabilities.masked_fill(self._is_forbidden.to(probabilities.device), 0)
-        if self._own_decoding is not None:
-            return [Prediction(text, confidence) for text, confidence in self._own_decoding(probabilities)]
-        if self._language_model and not constraint:
-            return self._language_model.decode(cast("CTCCodec", self.codec), probabilities)
-        return (constraint or self.codec).decode(probabilities)
-
-    def tempered(self, outputs: Any, temperature: float) -> Any:
-        if isinstance(outputs, Mapping):
-            return {**outputs, "probabilities": self.tempered(outputs["probabilities"], temperature)}
-        return (outputs.clamp(min=torch.finfo(torch.float32).tiny).log() / temperature).softmax(dim=-1)
-
-    def details(self, outputs: Outputs, targets: Any) -> list[dict[str, Any]]:
-        rows = []
-        for index, reading in enumerate(self.predictions(outputs)):
-            own = [{key: each[index : index + 1] for key, each in batch.items()} for batch in (outputs, targets)]
-            terms = self.codec.loss_terms(self._evaluation_loss, *own)
-            has_loss = terms and all(count for _, count in terms)
-            rows.append(
-                {
-                    "loss": sum(total / count for total, count in terms) if has_loss else None,
-                    "min_confidence": reading.min_confidence,
-                    "character_confidences": " ".join(f"{confidence:.4f}" for _, confidence in reading.characters),
-                }
-            )
-        return rows
-
-    def allow_only(self, characters: str, model: nn.Module) -> None:
-        """From now on, read no other characters."""
-        allowed = set(characters.lower() if self.codec.lower_case else characters)
-        if not allowed or allowed - self.codec.characters:
-            unknown = "".join(sorted(allowed - self.codec.characters))
-            raise UserError(f"The allowed characters must be in the model's dictionary, and {unknown!r} is not.")
-        is_forbidden = self._is_forbidden = torch.tensor([False, *(label not in allowed for label in self.labels)])
-        # A decoder that reads its own output must not be led on by a character that it may not write.
-        for name, layer in model.named_modules():
-            if name.endswith("tgt_word_prj"):
-                layer.register_forward_hook(lambda _, __, out: out.masked_fill(is_forbidden.to(out.device), -torch.inf))
-
-    def score_results(self, samples: Sequence[SampleResult]) -> dict[str, Any]:
-        labels, metric = [sample.truth for sample in samples], self._text_scores
-        references = [self.codec.reference(label) for label in labels]
-        return metric.combine([metric.summarise([sample.prediction for sample in samples], references, labels)])
-
-    def truth(self, label: str) -> str:
-        return self.codec.normalised(label)
 
     def analyse(self, samples: Sequence[SampleResult]) -> Analysis:
         from .analysis import TextAnalysis  # matplotlib is slow to import
@@ -373,9 +323,6 @@ class Recognition(Task):
         compared = [(normalise(self.codec.reference(each.truth)), normalise(each.prediction)) for each in samples]
         return TextAnalysis(samples, compared, self.codec.lower_case)
 
-    def embed(self, model: nn.Module, inputs: Tensor) -> Tensor:
-        return pooled(model.get_submodule("encoder")(inputs))
-
     def plan_export(self, model: nn.Module, pipeline: Pipeline) -> ExportPlan:
         assert isinstance(model, Recogniser)
         if getattr(model.without_guide().decoder, "needs_targets", False):
@@ -383,33 +330,33 @@ class Recognition(Task):
                 f"{type(model.decoder).__name__} cannot be exported: it writes one character at a time, in a loop "
                 "whose length depends on the image. Use 'ignite-cls predict', or train a CTC decoder."
             )
+        if learnt := self.postprocessor.language_model:
+            self.postprocessor.language_model = learnt.without_rare_runs()
         _, height, width = pipeline.input_shape
         candidates = (width * 3 // 4 // 8 * 8, 2 * width + 8)
         widths = [other for other in candidates if other and model.nearest_input_size(height, other) == (height, other)]
         free_inputs = {3: "width"} if widths else {}
         if isinstance(pipeline.text_resize, RatioResize):
             free_inputs[2] = "height"
-        return ExportPlan("probabilities", free_inputs, {1: "frames"} if widths else {}, widths)
+        targets = {"rapidocr": partial(self._for_rapidocr, pipeline)}
+        return ExportPlan("probabilities", free_inputs, {1: "frames"} if widths else {}, widths, targets)
 
-    def export_target(self, name: str, model: nn.Module, pipeline: Pipeline) -> ExportTarget:
-        if not self.codec.has_frames or self._own_decoding:
+    def _for_rapidocr(self, pipeline: Pipeline, model: nn.Module) -> ExportTarget:
+        if not self.codec.has_frames or self.postprocessor.own_decoding:
             raise UserError("RapidOCR decodes plain CTC, and this model's outputs are read in another way.")
         if self.calibration.min_confidence is not None:
             limit = f"{self.calibration.min_confidence:.4f}"
             self.findings.warn(
                 "abstention", f"RapidOCR abstains by its own setting. Set its Global.text_score to {limit}."
             )
-        if self._allowed or self._language_model:
-            message = "RapidOCR decodes by itself, without this model's pattern, lexicon or language model."
+        if self.postprocessor.describe():
+            message = "RapidOCR decodes by itself, without this model's pattern, lexicon or rules of spelling."
             self.findings.warn("constraint", message)
         if self.codec.reverse_readings:
             self.findings.warn(
                 "right_to_left", "RapidOCR will give this model's readings from left to right, as they are on the page."
             )
-        return RapidOcrTarget(model, pipeline, self.labels)
-
-    def exported_output(self, outputs: Outputs) -> Tensor:
-        return outputs["probabilities"]
+        return RapidOcrTarget(model, pipeline, self.codec)
 
 
 def _texts(readings: Sequence[Prediction]) -> list[str]:

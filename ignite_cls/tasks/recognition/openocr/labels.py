@@ -41,20 +41,20 @@ class LabelOperations:
         return {str(position): column for position, column in enumerate(default_collate(rows), 1)}
 
 
-def no_targets(labels: Sequence[str]) -> dict[str, Tensor]:
-    """An evaluation shows the model no label, just as prediction cannot."""
-    return {}
-
-
 class OperationCheck(TextCheck):
-    """Also asks the label ops. They are slow, and go by a label's length, so in a large set one stands for its like."""
+    """In training it also asks the label ops. They are slow, so in a large set one label stands for all as long."""
 
-    def __init__(self, operations: LabelOperations, *arguments: Any) -> None:
+    def __init__(self, get_operations: Callable[[], LabelOperations], *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._operations, self._by_length = operations, dict[int, bool]()
+        self._get_operations, self._by_length = get_operations, dict[int, bool]()
+        self._operations: LabelOperations | None = None
+
+    def for_training(self) -> OperationCheck:
+        self._operations = self._get_operations()
+        return self
 
     def __call__(self, source: Source, row: int, label: str) -> Rejection | None:
-        if rejection := super().__call__(source, row, label):
+        if (rejection := super().__call__(source, row, label)) or self._operations is None:
             return rejection
         length = len(self._codec.known_part(label))
         if self.labels <= _MOST_LABELS_TRIED or not self._by_length.get(length):

@@ -6,7 +6,7 @@ import logging
 import math
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,18 +23,20 @@ from ....data.pipeline import Pipeline
 from ....data.samples import Samples
 from ....data.screening import LabelCheck
 from ....errors import UserError, first_line, listed
+from ....inference.results import Prediction
+from ....inference.text.postprocessing import TextPostprocessor
+from ....inference.text.voting import VotingEnsemble
 from ....support.findings import Findings
-from ...base import Criterion, ExportPlan
+from ...base import Criterion
+from ...export_plan import ExportPlan
 from ...planning import Plan
-from ...results import Prediction
 from ..codec import CTCCodec, TextCodec
-from ..ensemble import VotingEnsemble
 from ..plan import plan_recognition
 from ..scores import GUIDE_SCORES, SCORES, Reading, RecognitionScores
-from ..screening import TextCheck
+from ..scoring import TextScoring
 from ..task import Recognition
 from . import library
-from .labels import LabelOperations, OperationCheck, no_targets
+from .labels import LabelOperations, OperationCheck
 from .names import IMAGE_OPERATIONS, foreign_components, is_label_operation
 
 logger = logging.getLogger(__name__)
@@ -52,10 +54,26 @@ class _PlainVoting(VotingEnsemble):
     supported_options = ()  # the others need each frame's probabilities
 
 
+class _Readings(TextPostprocessor):
+    extra_fields = ()
+
+    def predictions(self, outputs: Any) -> list[Prediction]:
+        return outputs["readings"]
+
+
+class _ReadingScoring(TextScoring):
+    def details(self, outputs: Any, targets: Any) -> list[dict[str, Any]]:
+        raise UserError("--details needs probabilities, and OpenOCR's decoding gives only a confidence. Leave it out.")
+
+    def apply_temperature(self, outputs: Any, temperature: float) -> Any:
+        raise UserError("A temperature needs probabilities, which OpenOCR's decoding keeps. Pass --keep-temperature.")
+
+
 class OpenOcrRecognition(Recognition):
+    _new_postprocessor, _new_scoring = _Readings, _ReadingScoring
+    evaluates_with_targets = False  # an evaluation shows the model no label, just as prediction cannot
     ensemble = _PlainVoting
     evaluation_sections = ("Metric",)
-    prediction_fields = ()
     metric_names = (*Recognition.metric_names, "RecMPGMetric")
     _sizes_taken: frozenset[torch.Size] = frozenset()
 
@@ -96,10 +114,9 @@ class OpenOcrRecognition(Recognition):
     def _check_components(self, codec: type[TextCodec], is_stored: bool = False) -> None:
         """OpenOCR's are checked by building them."""
 
-    def _allowed_by_config(self) -> dict[str, Any]:
+    def _constrain_by_config(self) -> None:
         for key in self.config["PostProcess"].keys() & {"pattern", "lexicon", "language_model"}:
             raise self.config["PostProcess"].error("OpenOCR's decoding takes no constraint. Remove it.", key)
-        return {}
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"needs": "OpenOCR"}
@@ -138,7 +155,7 @@ class OpenOcrRecognition(Recognition):
         return operations
 
     def stored_config(self) -> dict[str, Any]:
-        config = to_plain(self.config)
+        config = to_plain(self.config, keeps_paths=True)
         config["Architecture"]["Decoder"]["out_channels"] = self._decoding.get_character_num()
         return config
 
@@ -166,17 +183,13 @@ class OpenOcrRecognition(Recognition):
                 ]
         return plan_recognition(resolve(draft), lambda height, width: (height, width), for_testing_only, self.findings)
 
-    def label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
-        return TextCheck(self.codec, None, pipeline, self.config, self.findings)
-
-    def training_label_check(self, model: nn.Module, pipeline: Pipeline) -> LabelCheck:
-        return OperationCheck(self._label_operations, self.codec, None, pipeline, self.config, self.findings)
+    def label_check(self, model: nn.Module | None, pipeline: Pipeline | None) -> LabelCheck:
+        if pipeline is None:
+            return LabelCheck()
+        return OperationCheck(self.label_encoder, self.codec, None, pipeline, self.config, self.findings)
 
     def label_encoder(self) -> Any:
         return self._label_operations
-
-    def evaluation_encoder(self) -> Callable[[Sequence[str]], Any]:
-        return no_targets
 
     def forward(self, model: nn.Module, inputs: Tensor, targets: Any) -> _Step:
         data = list(targets.values())
@@ -220,9 +233,6 @@ class OpenOcrRecognition(Recognition):
         heads = zip(("guide", "readings"), decoded, strict=True) if self._has_guide else [("readings", decoded)]
         return {name: [Prediction(text, _confidence(value)) for text, value in rows] for name, rows in heads}
 
-    def predictions(self, outputs: Any) -> list[Prediction]:
-        return outputs["readings"]
-
     def metric(self, is_validation: bool) -> RecognitionScores:
         return RecognitionScores(self._read, self._text_scores, has_loss=False)
 
@@ -230,15 +240,6 @@ class OpenOcrRecognition(Recognition):
         references = [self.codec.reference(label) for label in labels]
         heads = [outputs[name] for name in ("readings", "guide") if name in outputs]
         return Reading([([reading.text for reading in head], references) for head in heads], [])
-
-    def details(self, outputs: Any, targets: Any) -> list[dict[str, Any]]:
-        raise UserError("--details needs probabilities, and OpenOCR's decoding gives only a confidence. Leave it out.")
-
-    def tempered(self, outputs: Any, temperature: float) -> Any:
-        raise UserError("A temperature needs probabilities, which OpenOCR's decoding keeps. Pass --keep-temperature.")
-
-    def exported_output(self, outputs: Any) -> Tensor:
-        return torch.tensor([reading.confidence for reading in outputs["readings"]])
 
     def plan_export(self, model: nn.Module, pipeline: Pipeline) -> ExportPlan:
         raise UserError(

@@ -1,1 +1,0 @@
-"""Read only the strings that a pattern or a lexicon allows."""
