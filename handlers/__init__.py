@@ -6,7 +6,6 @@ from .core.evaluators import on_evaluation
 from .core.events import STAGES, StepEvents, before_forward, before_update, on_step_end
 from .core.handler import attach_all
 from .core.loss_terms import ForwardPass, add_loss_term, with_loss_terms
-from .core.moved_modules import alias_moved_modules
 from .core.run_state import log_value, publish_average, veto_update
 from .core.stopping import request_stop
 from .early_stopping import EarlyStopping
@@ -77,5 +76,3 @@ __all__ = [
     "veto_update",
     "with_loss_terms",
 ]
-
-alias_moved_modules(__name__)

@@ -45,4 +45,4 @@ class GradientClip(Handler):
         before_update(engine, self._optimizer, self._clip)
 
     def _clip(self, engine: Engine) -> None:
-        nn.utils.clip_grad_norm_(parameters_of(self._optimizer), self.max_norm, foreach=True)
+        nn.utils.clip_grad_norm_(parameters_of(self._optimizer), self.max_norm)  # fused where the device can

@@ -64,7 +64,7 @@ class LRSchedule(Handler):
         require_range(1, restart_epoch=restart_epoch)
         require_range(0, 1000, restart_scale=restart_scale)
         _check_schedule(schedule, optimizer, restart_epoch)
-        self._optimizer, self._interval = optimizer, interval
+        self.optimizer, self._interval = optimizer, interval
         self._schedule: Any = schedule
         self._restart_epoch, self._restart_scale = restart_epoch, restart_scale
         self._shares = [group.get("rate_share", 1) for group in optimizer.param_groups]
@@ -72,9 +72,9 @@ class LRSchedule(Handler):
 
     def attach(self, engine: Engine) -> None:
         super().attach(engine)
-        run_state(engine).gauges.append(lambda: {"lr": self._optimizer.param_groups[0]["lr"]})
+        run_state(engine).gauges.append(lambda: {"lr": self.optimizer.param_groups[0]["lr"]})
         if isinstance(self._schedule, LRScheduler):
-            updates_of(engine, self._optimizer)
+            updates_of(engine, self.optimizer)
             event = Events.EPOCH_COMPLETED if self._interval == "epoch" else Events.ITERATION_COMPLETED
             engine.add_event_handler(event, self._step_scheduler)
             return
@@ -85,7 +85,7 @@ class LRSchedule(Handler):
             on_evaluation(engine, self._observe)
 
     def _step_scheduler(self, engine: Engine) -> None:
-        if self._interval == "epoch" or has_stepped(engine, self._optimizer):
+        if self._interval == "epoch" or has_stepped(engine, self.optimizer):
             self._schedule.step()
 
     def _observe(self, engine: Engine, result: EvaluationResult) -> None:
@@ -105,7 +105,7 @@ class LRSchedule(Handler):
         if not length or not steps:
             raise ValueError("LRSchedule needs a run of known length: pass epoch_length to Engine.run")
         done, epochs, scale = self._phase(engine.state.iteration - 1, steps / length, length)
-        for group, base_rate, share in zip(self._optimizer.param_groups, self._base_rates, self._shares, strict=True):
+        for group, base_rate, share in zip(self.optimizer.param_groups, self._base_rates, self._shares, strict=True):
             span, step = Span(base_rate, length, epochs), done
             if self._interval == "epoch":
                 step = min(step, max(step - step % length, math.ceil(warmup_length(self._schedule, span))))

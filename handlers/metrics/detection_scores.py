@@ -37,15 +37,26 @@ class ThresholdSweep:
         recall_gained = np.diff(self._true, prepend=0) / self.positives
         return math.fsum(recall_gained * self._true / (self._true + self._false))
 
+    def roc_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rates of false and of true positives, from accepting nothing to accepting all."""
+        return np.r_[0, self._false / max(1, self.negatives)], np.r_[0, self._true / max(1, self.positives)]
+
+    def precision_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """The recalls and the precisions, likewise."""
+        return self.roc_curve()[1], np.r_[1, self._true / (self._true + self._false)]
+
     def equal_error_rate(self) -> float:
         """Where the ROC curve, drawn with straight lines, has as many misses as false alarms."""
         if not self.is_defined:
             return self._undefined("eer")
-        false_alarms, misses = np.r_[0, self._false / self.negatives], np.r_[1, 1 - self._true / self.positives]
-        return float(np.interp(0, false_alarms - misses, false_alarms))
+        false_alarms, recalls = self.roc_curve()
+        return float(np.interp(0, false_alarms - (1 - recalls), false_alarms))
 
-    def threshold(self, target_fpr: float | None = None, target_precision: float | None = None) -> float:
-        """The log-odds for the best F1, or for the most recall within a target. It may then accept nothing.
+    def threshold(
+        self, target_fpr: float | None = None, target_precision: float | None = None, target_recall: float | None = None
+    ) -> float:
+        """The log-odds for the best F1, or for the most recall within a target, which may accept nothing; or the
+        highest that reaches a recall.
 
         It lies midway between two scores, so that rounding in another runtime moves no sample across it.
         """
@@ -53,6 +64,10 @@ class ThresholdSweep:
             return self._undefined("threshold")
         if target_fpr is not None:
             accepted = int(np.searchsorted(self._false / self.negatives, target_fpr, side="right"))
+        elif target_recall is not None:
+            # A new positive is as likely to fall below the k highest of n as to take any other of n + 1 places.
+            needed = min(self.positives, math.ceil(round(target_recall * (self.positives + 1), 9)))
+            accepted = int(np.searchsorted(self._true, needed)) + 1
         elif target_precision is not None:
             is_precise = self._true / (self._true + self._false) >= target_precision
             accepted = int(np.flatnonzero(is_precise).max(initial=-1)) + 1

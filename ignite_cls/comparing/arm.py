@@ -19,6 +19,7 @@ from ..handlers.core.events import StepEvents
 from ..handlers.core.handler import stage_of
 from ..handlers.core.stopping import request_stop
 from ..optim.factory import build_optimizer
+from ..training.frozen_features import FrozenFeatures
 from ..training.trainer import build_trainer
 
 Tensors = dict[str, Tensor]
@@ -76,7 +77,9 @@ def train_arm(
     skipped_stages = ("stop", "checkpoint") if logs else ("evaluate", "select", "stop", "log", "checkpoint")
 
     def is_wanted(handler: object) -> bool:
-        return stage_of(handler) not in skipped_stages and not isinstance(handler, Progress | RunSummary)
+        return stage_of(handler) not in skipped_stages and not isinstance(
+            handler, Progress | RunSummary | FrozenFeatures
+        )
 
     trainer = build_trainer(experiment, is_wanted)
     arm, engine, model = Arm(name), trainer.engine, experiment.model

@@ -12,8 +12,8 @@ from torch import nn
 
 from ..config.schema import Config, resolve
 from ..experiment.build import Experiment, build_experiment
-from ..pages.charts import Line, line_chart
-from ..pages.page import Chapter, Table, render
+from ..html.charts import Line, line_chart
+from ..html.page import Chapter, Table, render
 from ..reporting.curves import training_curves
 from ..reporting.runs import read_records
 from ..support.console import without_notices

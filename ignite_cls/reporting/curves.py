@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..pages.charts import Line, line_chart
-from ..pages.page import Chart
+from ..html.charts import Line, line_chart
+from ..html.page import Chart
 
 _CURVES = (
     ("Training loss", True, "loss"),

@@ -23,8 +23,12 @@ class CrossValidation:
         )
 
     def rows(self, names: Sequence[str]) -> list[tuple[str, float, float, float, float]]:
-        """For each score that all runs have: the mean, the sample standard deviation, the lowest and the highest."""
-        by_name = {name: [run.scores.get(name) for run in self.runs] for name in names}
+        """For each score that all runs have: the mean, the sample standard deviation, the lowest and the highest.
+
+        A run's estimate outranks its score, which is flattered by having chosen the model.
+        """
+        scores = [run.scores | {name: figure["value"] for name, figure in run.estimate.items()} for run in self.runs]
+        by_name = {name: [each.get(name) for each in scores] for name in names}
         numbers = {
             name: [v for v in values if isinstance(v, int | float) and v == v] for name, values in by_name.items()
         }

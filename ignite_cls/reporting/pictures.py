@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-import base64
-import io
-import os
+import time
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..data.images import UnreadableImage, as_pil, decode
 from ..data.order import evaluation_seeds
 from ..data.samples import Samples
+from ..formats.labels import tags_in
 from ..handlers.core.randomness import seed_host
+from ..images.data_uri import as_data_uri
+from ..images.decoding import UnreadableImage, as_pil, decode
+from ..inference.ensemble import Model
+from ..inference.heatmaps import heatmap_of
+from ..inference.postprocessing import LogitPostprocessor
+from ..tasks.results import SampleResult
+
+_SIZE, _MOST_HEATMAPS = (280, 168), 6
 
 
 def picture_of(samples: Samples, sample: int) -> str:
@@ -19,15 +26,21 @@ def picture_of(samples: Samples, sample: int) -> str:
     part, row = samples.locate(sample)
     # So that rendered text comes out as it did in the evaluation.
     seed_host(int(evaluation_seeds(np.array([sample]))[0]))
-    file = io.BytesIO()
     try:
-        picture = as_pil(decode(part.source.read(row)))
-        picture.thumbnail((280, 168))
-        picture.save(file, "JPEG", quality=88)
+        return as_data_uri(as_pil(decode(part.source.read(row))), _SIZE)
     except UnreadableImage:
-        pass  # only our default decoder refuses it; the tile still names it
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+        return "data:,"  # only our default decoder refuses it; the tile still names it
 
 
-def short_name(name: str) -> str:
-    return os.path.join(*name.split(os.sep)[-2:])
+def heatmaps_of(model: Model, samples: Samples, errors: Sequence[SampleResult], seconds: float) -> Iterator[str]:
+    """Data URIs, for as many of the first as the time allows. They show the evidence for the wrong answer."""
+    if not isinstance(model.postprocessor, LogitPostprocessor) or seconds <= 0:
+        return
+    started = time.monotonic()
+    for number, error in enumerate(errors[:_MOST_HEATMAPS], 1):
+        part, row = samples.locate(error.sample)
+        text, own = error.prediction, model.postprocessor
+        said = [text] if text in own.labels else list(tags_in(text, own.separator))
+        yield as_data_uri(heatmap_of(model, part.source.read(row), said, levels=2).drawn(), _SIZE)
+        if (time.monotonic() - started) * (number + 1) / number > seconds:
+            return

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from sklearn.calibration import calibration_curve
+import numpy as np
 
 from ..config.yaml_text import dump_yaml
 from ..errors import listed
-from ..pages.charts import Line, bar_chart, line_chart
-from ..pages.intervals import Interval, wilson
-from ..pages.page import Chapter, Chart, Gallery, Table, Tile, render
+from ..evaluation.estimate import counted
+from ..html.charts import Line, bar_chart, line_chart
+from ..html.page import Chapter, Chart, Gallery, Table, Tile, render
 from ..tasks.results import SampleResult
 from .curves import training_curves
 from .folds import CrossValidation, cross_validations
-from .pictures import picture_of, short_name
+from .pictures import heatmaps_of, picture_of
 from .runs import Run
 
 _TILES = 21
-_SHARES = ("acc", "strict_acc", "top1", "top5", "gtc_acc")
 _NOT_SCORES = (
     "fps",
     "best_epoch",
@@ -28,6 +28,7 @@ _NOT_SCORES = (
     "per_class",
     "confusion",
     "confusions",
+    "estimate",
     "skipped",
     "num_samples",
 )
@@ -47,15 +48,15 @@ class _Scored:
         self.analysis = run.task.analyse(run.samples) if run.task and run.samples else None
         self.is_right = self.analysis.is_right if self.analysis else []
 
-    def intervals(self) -> dict[str, Interval]:
-        scores = self.run.scores
-        shares = {name: wilson(scores[name], scores["num_samples"]) for name in _SHARES if scores.get(name) is not None}
-        return shares | (self.analysis.intervals() if self.analysis else {})
-
     def tile(self, sample: SampleResult, truth: str, answer: str) -> Tile:
         assert self.run.data is not None
         confidence = "" if sample.confidence is None else f"{sample.confidence:.1%} · "
-        return Tile(picture_of(self.run.data, sample.sample), truth, answer, confidence + short_name(sample.name))
+        return Tile(
+            picture_of(self.run.data, sample.sample),
+            truth,
+            answer,
+            confidence + self.run.data.short_name(sample.sample),
+        )
 
 
 def report_of(runs: Sequence[Run]) -> str:
@@ -74,6 +75,11 @@ def report_of(runs: Sequence[Run]) -> str:
     return render(" vs ".join(run.name for run in runs), chapters)
 
 
+def chapters_on_samples(run: Run) -> list[Chapter]:
+    """What to expect of a model, and its errors."""
+    return [Chapter("Scores", parts=list(_estimates([run]))), _errors(_Scored(run))]
+
+
 def score_names(runs: Sequence[Run]) -> list[str]:
     return [name for name in dict.fromkeys(key for run in runs for key in run.scores) if name not in _NOT_SCORES]
 
@@ -89,20 +95,15 @@ def _folds(validations: Sequence[CrossValidation]) -> Chapter:
         )
         for each in validations
     ]
-    return Chapter("Cross-validation", "Each fold also chose its best model, which flatters a little.", list(tables))
+    return Chapter("Cross-validation", "Of each fold's estimate, where a score has one.", list(tables))
 
 
 def _headline(scored: Sequence[_Scored]) -> Chapter:
     names = score_names([entry.run for entry in scored])
     columns = []
     for entry in scored:
-        scores, intervals = entry.run.scores, entry.intervals()
-        cells = [
-            "{:.4f}   [{:.4f}, {:.4f}]".format(scores[name], *intervals[name])
-            if name in intervals and scores.get(name) is not None
-            else scores.get(name)
-            for name in names
-        ]
+        scores = entry.run.scores
+        cells = [scores.get(name) for name in names]
         best_step = (entry.run.summary.get("best") or {}).get("best_step")
         columns.append([*cells, scores.get("num_samples"), scores.get("skipped"), best_step])
     rows = list(zip([*names, "samples", "skipped", "best step"], *columns, strict=True))
@@ -114,9 +115,18 @@ def _headline(scored: Sequence[_Scored]) -> Chapter:
     ]
     table = Table("Best model", ("score", *(entry.run.name for entry in scored)), rows, is_wide=True)
     notes = [f"{entry.run.name} was scored on {entry.run.data_title}." for entry in scored if entry.run.data_title]
-    notes.append("With 95% confidence intervals: Wilson's for shares, and a bootstrap for the rest.")
     notes += dict.fromkeys(entry.analysis.note for entry in scored if entry.analysis and entry.analysis.note)
-    return Chapter("Scores", " ".join(notes), [table])
+    return Chapter("Scores", " ".join(notes), [*_estimates([entry.run for entry in scored]), table])
+
+
+def _estimates(runs: Sequence[Run]) -> list[Table]:
+    def cell(figure: dict[str, Any] | None) -> str | None:
+        return "{value:.4f}   [{low:.4f}, {high:.4f}]   {}".format(counted(figure), **figure) if figure else None
+
+    names = dict.fromkeys(name for run in runs for name in run.estimate)
+    rows = [(name, *(cell(run.estimate.get(name)) for run in runs)) for name in names]
+    title = "To expect on new data, with 95% intervals"
+    return [Table(title, ("score", *(run.name for run in runs)), rows, is_wide=True)] if rows else []
 
 
 def _time_chart(run: Run) -> Chart | None:
@@ -171,10 +181,9 @@ def _errors(entry: _Scored) -> Chapter:
     run = entry.run
     if entry.analysis is None:
         return Chapter(f"Errors of {run.name}", run.problem or "There are no samples.")
-    confidences = [
-        min(1.0, sample.confidence or 0.0) if sample.confidence == sample.confidence else 0.0 for sample in run.samples
-    ]
-    right, claimed = calibration_curve(entry.is_right, confidences, pos_label=True, n_bins=10, strategy="quantile")
+    confidences = np.nan_to_num([sample.confidence or 0.0 for sample in run.samples]).clip(max=1)
+    tenths = np.array_split(np.argsort(confidences), min(10, len(confidences)))
+    claimed, right = ([np.take(values, rows).mean() for rows in tenths] for values in (confidences, entry.is_right))
     calibration = line_chart("Calibration", [Line("", claimed, right)], "confidence", "share correct", diagonal=True)
     wrong = [sample for sample, is_right in zip(run.samples, entry.is_right, strict=True) if not is_right]
     wrong.sort(key=lambda sample: -(sample.confidence or 0))
@@ -183,6 +192,10 @@ def _errors(entry: _Scored) -> Chapter:
     ]
     parts = sorted([*entry.analysis.parts(), calibration], key=lambda part: part.kind)
     gallery = Gallery("Most confident errors: the label in green, the answer in red", tiles)
+    if run.model and run.data and (maps := list(heatmaps_of(run.model, run.data, wrong, run.heatmap_seconds))):
+        gallery.title += f". The evidence for the answer is beside each of the first {len(maps)}"
+        for tile, heatmap in zip(tiles, maps, strict=False):
+            tile.other_image = heatmap
     return Chapter(
         f"Errors of {run.name}", f"{len(wrong):,} of {len(run.samples):,} samples are wrong.", [*parts, gallery]
     )

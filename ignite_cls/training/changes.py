@@ -20,6 +20,7 @@ _NOT_SETTINGS = ("Architecture.Decoder.out_channels", "Global.output_dir", "Glob
 _APPLICABLE = (
     *("Global.epoch_num", "Optimizer.lr", "Global.device", "Global.max_lost_share", "Global.feature_cache_dir"),
     *("Global.print_batch_step", "Global.log_smooth_window", "Global.use_tensorboard", "Global.cal_metric_*"),
+    "Global.trust_labels",
     *("Global.save_*", "Global.eval_*", "Metric.every_batches", "Metric.per_class"),
     *(f"Global.{key}" for key in INERT_GLOBALS),
     *("*.loader.num_workers", "*.loader.pin_memory", "Eval.loader.batch_size_per_card", "Test.*"),
@@ -74,7 +75,9 @@ def changed_settings(checkpoint: Mapping[str, Any], config: Config) -> list[Chan
     changes = []
     for key in old | new:
         values = old.get(key, _UNSET), new.get(key, _UNSET)
-        if key in _NOT_SETTINGS or values[0] == values[1]:
+        # A model file hides the names under leave_out. The data's fingerprint tells whether they are the same.
+        is_hidden = key.endswith(".leave_out") and all(isinstance(value, list) for value in values)
+        if key in _NOT_SETTINGS or values[0] == values[1] or is_hidden:
             continue
         section, _, rest = key.partition(".")
         if section == "Handlers":

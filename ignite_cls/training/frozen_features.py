@@ -1,4 +1,4 @@
-"""While a model's trunk is frozen, feed the engines its features in place of images."""
+"""While a model's backbone is frozen, feed the engines its features in place of images."""
 
 from __future__ import annotations
 
@@ -6,25 +6,28 @@ import logging
 import math
 import time
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
+from ignite.engine import Engine, Events
 from torch import Tensor
 
 from ..data.feeds import EvaluationSamples, TrainingSamples, to_device
 from ..data.loader import load_batches
-from ..experiment.build import Experiment
+from ..experiment.build import Experiment, conditions
 from ..handlers import Freeze, Mixup
-from ..handlers.core.collective import gather, rank, world_size
+from ..handlers.core.collective import gather, on_any_rank, rank, world_size
+from ..handlers.core.handler import Handler
 from ..handlers.core.randomness import derive_seed, mix
+from ..handlers.core.run_state import run_state
 from ..handlers.loading.order import Request
 from ..handlers.progress import progress_bar
-from ..models.trunk import Features, Trunk
+from ..models.backbone import Features, FrozenBackbone
+from ..runtime.device import fast_precision
 from ..support.text_files import user_path
 from .feature_store import Chunk, FeatureStore
-from .trainer import Trainer, conditions
 
 logger = logging.getLogger(__name__)
 
@@ -32,62 +35,82 @@ _OWN_FOLDER = ".ignite_cls.features"
 _CHUNK_SIZE = 16
 
 
-class FrozenFeatures:
-    """``Global.feature_views``. Making it checks the settings; ``install`` computes the features."""
+class FrozenFeatures(Handler):
+    """``Global.feature_views``: computes the features when the run starts, and removes them when it has finished."""
 
-    def __init__(self, trainer: Trainer, experiment: Experiment) -> None:
-        self._trainer, self._experiment = trainer, experiment
+    stage = "prepare"
+    is_last_of_stage = True  # it checks the settings of the others
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+
+    def attach(self, engine: Engine) -> None:
+        super().attach(engine)
+        self._engine, experiment, others = engine, self._experiment, run_state(engine).handlers
         settings, model, runtime = experiment.config.settings, experiment.model, experiment.runtime
-        freezes = [handler for handler in trainer.handlers.values() if isinstance(handler, Freeze)]
+        freezes = [handler for handler in others if isinstance(handler, Freeze)]
         try:
             if not freezes:
                 raise ValueError("nothing is frozen. Add Handlers: {freeze: {all_but: head}}")
-            if any(isinstance(handler, Mixup) for handler in trainer.handlers.values()):
+            if any(isinstance(handler, Mixup) for handler in others):
                 raise ValueError("mixup needs the images at each step. Remove one of the two")
             if not isinstance(experiment.training, TrainingSamples):
                 raise ValueError("batches of your own cannot be told apart. Name a dataset, or remove the key")
             example = torch.randn(1, *experiment.pipelines.evaluation.input_shape, device=runtime.device)
-            self.trunk = Trunk.of(model, freezes[0].parameter_names, runtime.in_memory_format(example))
+            self.backbone = FrozenBackbone.of(model, freezes[0].parameter_names, runtime.in_memory_format(example))
         except ValueError as error:
             raise settings.error(f"{error}.", "feature_views") from None
-        steps = freezes[0].frozen_steps(trainer.feed.steps_per_epoch)
+        steps = freezes[0].frozen_steps(experiment.training.steps_per_epoch)
         self.last_step = math.inf if steps is None else steps
+        engine.add_event_handler(Events.STARTED, self._replace_feeds)
 
-    def install(self) -> None:
-        """Call on all ranks, once the model has the weights that the run goes on from."""
-        trainer, experiment, settings = self._trainer, self._experiment, self._experiment.config.settings
+    def _replace_feeds(self, engine: Engine) -> None:
+        experiment, settings = self._experiment, self._experiment.config.settings
+        engine.add_event_handler(Events.COMPLETED, self._remove_cache)  # now, to follow the last evaluation
         folder = user_path(settings.feature_cache_dir or user_path(settings.output_dir) / _OWN_FOLDER)
         same_bits = conditions(experiment) | {"processes": None, "layout": experiment.runtime.channels_last}
+        same_bits |= {"mixed": True} if settings.use_amp else {}
         # A model's options can change what it computes, and leave its weights as they are.
-        described = (same_bits, self.trunk, experiment.config["Architecture"].without("pretrained", "dropout"))
-        self.store = FeatureStore(folder, self.trunk.weights(experiment.model), repr(described))
-        if trainer.engine.state.iteration >= self.last_step:
+        described = (same_bits, self.backbone, experiment.config["Architecture"].without("pretrained", "dropout"))
+        self.store = FeatureStore(folder, self.backbone.weights(experiment.model), repr(described))
+        if engine.state.iteration >= self.last_step:
             return
         assert isinstance(experiment.training, TrainingSamples) and settings.feature_views
-        trainer.feed = _CachedTraining(self, experiment.training, settings.feature_views, settings.seed)
+        experiment.training = _CachedTraining(self, experiment.training, settings.feature_views, settings.seed)
         for name, feed in experiment.evaluation.items():
             if isinstance(feed, EvaluationSamples):
                 experiment.evaluation[name] = _CachedEvaluation(self, feed)
 
-    def tidy_up(self) -> None:
+    def _remove_cache(self, engine: Engine) -> None:
         """Of a finished run. A folder that the user named stays, for the next run."""
+        if (stop := run_state(engine).stop) and not stop.finished:
+            return
+        on_any_rank(False)  # no rank may still be reading
+        self.last_step = -1  # what is scored from now on goes through the whole model
         if not self._experiment.config.settings.feature_cache_dir:
             self.store.clear()
 
     @property
     def is_frozen(self) -> bool:
-        return self._trainer.engine.state.iteration <= self.last_step
+        return self._engine.state.iteration <= self.last_step
 
     def chunk_of(self, feed: TrainingSamples | EvaluationSamples, batch: Any) -> Chunk:
         model, runtime = self._experiment.model, self._experiment.runtime
         inputs = runtime.in_memory_format(feed.prepare(batch, runtime.device)[0])
-        return self.store.chunk_for(inputs, lambda images: self.trunk.features(model, images))
+        if isinstance(feed, TrainingSamples):
+            return self.store.chunk_for(inputs, self.for_training)
+        return self.store.chunk_for(inputs, lambda images: self.backbone.features(model, images))
+
+    def for_training(self, images: Tensor) -> Tensor:
+        """Their features, in mixed precision where the steps are. Those for evaluation are exact."""
+        with fast_precision(images.device) if self._experiment.config.settings.use_amp else nullcontext():
+            return self.backbone.features(self._experiment.model, images).float()
 
     def prepare(self, feed: TrainingSamples | EvaluationSamples, batch: Any, device: torch.device) -> tuple[Any, Any]:
         if "features" not in batch:
             return feed.prepare(batch, device)
         features = self._experiment.runtime.in_memory_format(batch["features"].to(device, non_blocking=True))
-        return Features(features, self.trunk), to_device(batch["targets"], device)
+        return Features(features, self.backbone), to_device(batch["targets"], device)
 
 
 class _CachedTraining:
@@ -184,6 +207,9 @@ class _CachedEvaluation:
         self._kept: list[tuple[Chunk, dict[str, Any]]] | None = None
         self._skipped: dict[str, str] = {}
 
+    def group_ids(self) -> np.ndarray:
+        return self._images.group_ids()
+
     def batches(self, skipped: dict[str, str]) -> Generator[Any, None, None]:
         if not self._features.is_frozen:
             yield from self._images.batches(skipped)
@@ -199,7 +225,3 @@ class _CachedEvaluation:
 
     def prepare(self, batch: Any, device: torch.device) -> tuple[Any, Any]:
         return self._features.prepare(self._images, batch, device)
-
-
-def frozen_features(trainer: Trainer, experiment: Experiment) -> FrozenFeatures | None:
-    return FrozenFeatures(trainer, experiment) if experiment.config.settings.feature_views else None

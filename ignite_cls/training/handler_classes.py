@@ -12,12 +12,20 @@ from ..config.components import find, is_import_path
 from ..config.schema import Config
 from ..config.section import Section
 from ..config.shorthand import handler_sections
+from ..evaluation.against_start import AgainstStart
+from ..evaluation.cross_fitting import CrossFitting
 from ..handlers.core.handler import stage_of
+from .frozen_features import FrozenFeatures
+from .linear_head import LinearHead
+from .novelty import DescribeFeatures
+from .rehearsal import Rehearsal
 
 
 def handler_class(section: Section) -> Any:
     known = {name: kind for name in handlers.__all__ if hasattr(kind := getattr(handlers, name), "stage")}
     del known["ResumableLoader"]  # a config's data is resumable as it is
+    own = (AgainstStart, CrossFitting, DescribeFeatures, FrozenFeatures, LinearHead, Rehearsal)
+    known |= {kind.__name__: kind for kind in own}
     return find(section, known, "handler")
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from ..config.schema import Config
 from ..errors import UserError
-from ..experiment.build import Experiment
+from ..experiment.build import Experiment, conditions
 from ..handlers.core.collective import world_size
 from ..handlers.core.handler import stage_of
 from ..handlers.storage.checkpoint_file import load_optimizer, restore
 from .changes import Change, changed_settings
-from .trainer import Trainer, conditions
+from .trainer import Trainer
 
 logger = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from contextlib import suppress
@@ -9,12 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from ..config.yaml_text import parse_yaml
+from ..data.samples import SEEN
 from ..errors import UserError
+from ..experiment.splits import Splits
+from ..support.csv_output import row_writer
 from ..support.run_names import CONFIG_NAMES, SAMPLE_IMAGE, SAMPLE_IMAGES, stored_config_in, was_written_by_a_run
 
+GROUPS = "run_groups.csv"
 _PLAIN_NAMES = re.compile(
     r"(latest|latest\.previous|best|epoch_\d+|iter_\d+_\d+)\.pth|events\.out\.tfevents\..*\.ignite_cls"
-    r"|train\.log|metrics\.jsonl|summary\.json|net_info\.json|skipped\.jsonl"
+    r"|train\.log|metrics\.jsonl|summary\.json|net_info\.json|skipped\.jsonl|run_groups\.csv"
 )
 _AVERAGE_FILE = re.compile(r"best_(?P<best>.+)\.pth|(?P<numbered>.+)_epoch_\d+\.pth")
 _CONFIG_FILE = re.compile(rf"({'|'.join(Path(name).stem for name in CONFIG_NAMES)})(\.\d+)?\.yml")
@@ -25,6 +30,20 @@ def read_summary(folder: Path) -> dict[str, Any]:
         if isinstance(summary := json.loads((folder / "summary.json").read_bytes()), dict):
             return summary
     return {}
+
+
+def groups_table(splits: Splits) -> str:
+    """For the user: each sample's split and group, where any are grouped or held out. Empty if not."""
+    listed = [(splits.training.title, splits.training.samples)] if splits.training else []
+    listed += [(split.title, split.whole or split.samples) for split in splits.scored]
+    text = io.StringIO()
+    write = row_writer(text)
+    for title, samples in listed:
+        if samples.parts and all(part.group_ids is not None and not part.source.is_generated for part in samples.parts):
+            for (source, row), group in zip(samples, samples.group_ids().tolist(), strict=True):
+                write((source.name(row), title, "not new" if group == SEEN else f"{title}-{group}"))
+    rows = text.getvalue().encode(errors="backslashreplace").decode()
+    return f"path,split,group\r\n{rows}" if rows else ""
 
 
 def files_with_run_names(folder: Path) -> list[Path]:

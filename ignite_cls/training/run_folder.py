@@ -13,9 +13,10 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ..config.schema import CONFIG_VERSION
+from ..config.paths import contract_paths, expand_paths
 from ..config.yaml_text import dump_yaml
 from ..errors import UserError, listed
+from ..formats.versions import VERSIONS, migrate
 from ..handlers.core.errors import DataError
 from ..handlers.storage.atomic_file import remove_partial_files, write_text
 from ..handlers.storage.checkpoint_file import LATEST, read_latest
@@ -96,6 +97,8 @@ class RunFolder:
             if has_begun:
                 raise UserError(f"{error} {_FRESH}") from None
         if checkpoint is not None and "run" in checkpoint:
+            migrate(checkpoint, "checkpoint", self.path / LATEST)
+            expand_paths(checkpoint["config"], self.path)
             return checkpoint
         if checkpoint is not None or (not has_begun and (files := files + self._foreign_config())):
             advice = _FRESH if self._holds_a_run() else _not_a_run(files)
@@ -144,7 +147,8 @@ class RunFolder:
 
     def begin(self, config: dict[str, Any], is_resumed: bool) -> None:
         remove_partial_files(self.path)
-        text = CONFIG_HEADER + dump_yaml({"format_version": CONFIG_VERSION, **config})
+        contract_paths(config, self.path)
+        text = CONFIG_HEADER + dump_yaml({"format_version": VERSIONS["config"], **config})
         path = stored_config_in(self.path)
         old_text = path.read_text(encoding="utf-8", errors="replace") if path else ""
         if not is_resumed:

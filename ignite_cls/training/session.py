@@ -4,40 +4,29 @@ from __future__ import annotations
 
 import logging
 import os
-import shlex
-import shutil
-import sys
-from pathlib import Path
 from typing import Any
 
 from ..config.schema import Config
 from ..config.yaml_text import dump_yaml
-from ..data.images import UnreadableImage, as_pil, decode
-from ..errors import Interrupted, UserError, one_line
+from ..errors import Interrupted, UserError
+from ..evaluation.cross_fitting import CrossFitting
 from ..experiment.build import Experiment, OwnParts, build_experiment
-from ..handlers.core.collective import on_any_rank, rank, world_size
+from ..handlers.core.collective import on_any_rank, world_size
 from ..handlers.core.errors import DataError, TrainingError
 from ..handlers.core.events import on_step_end
-from ..handlers.core.randomness import seed_host
 from ..handlers.core.run_state import run_state
-from ..handlers.evaluation import evaluation_mode
-from ..handlers.progress import format_values
-from ..handlers.storage.atomic_file import atomic_file
-from ..models.cost import net_info
-from ..models.weights import read_checkpoint
+from ..handlers.storage.atomic_file import write_text
 from ..runtime.launch import on_main
 from ..support.console import file_log
-from ..support.run_names import SAMPLE_IMAGES
 from ..tasks.catalogue import with_task_defaults
-from .frozen_features import frozen_features
+from ..tasks.targets import with_targets
+from .concluding import conclude
 from .resuming import accept_changes, check_data, continue_from_file, is_finished, leave_finished, resume
-from .run_files import holds_only_samples, read_summary
+from .run_files import GROUPS, groups_table
 from .run_folder import RunFolder
 from .trainer import Trainer, build_trainer
 
 logger = logging.getLogger(__name__)
-
-_SAMPLE_IMAGES = 5
 
 
 def run_training(config: Config, fresh: bool = False, own: OwnParts | None = None) -> dict[str, Any]:
@@ -61,17 +50,20 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
     if config.eval.batch_norm != "stored":
         raise config.eval.error("this is for the eval command; a saved model would not match its scores.", "batch_norm")
     checkpoint = on_main(folder.check_fresh_start if fresh else folder.checkpoint)
+    config = with_targets(config, checkpoint["run"].get("inherited_targets", {})) if checkpoint else config
     changes = accept_changes(checkpoint, config) if checkpoint else []
     experiment = build_experiment(config, resumed=checkpoint, own=own)
     if checkpoint:
         check_data(checkpoint, experiment)
     trainer = build_trainer(experiment)
-    features = frozen_features(trainer, experiment)
 
     if checkpoint and is_finished(checkpoint, trainer, config, changes):
         leave_finished(changes, config)
         experiment.model.load_state_dict(checkpoint["state_dict"])  # a caller's own model is trained either way
-        return _conclude(experiment, trainer, folder, any(change.key.startswith("Test.") for change in changes))
+        for name, state in checkpoint["handlers"].items():
+            if isinstance(handler := trainer.handlers.get(name), CrossFitting):
+                handler.load_state_dict(state)
+        return conclude(experiment, trainer, folder, any(change.key.startswith("Test.") for change in changes))
     if checkpoint:
         resume(checkpoint, trainer, experiment, changes)
     elif config.settings.checkpoints:
@@ -83,23 +75,21 @@ def _run(config: Config, folder: RunFolder, fresh: bool, own: OwnParts | None, l
             folder.move_aside()
         folder.begin(experiment.task.stored_config(), is_resumed)
         log.open(folder.path / "train.log")
+        if not is_resumed and (table := groups_table(experiment.splits)):
+            write_text(folder.path / GROUPS, table)
 
     on_main(begin)
     _introduce(experiment, trainer)
     on_step_end(trainer.engine, lambda engine: folder.note_checkpoint())
-    if features:
-        features.install()
     trainer.run()
     on_any_rank(False)  # no rank leaves, and so gets rank 0 killed, before the files are written
     stop = run_state(trainer.engine).stop
     folder.note_checkpoint(is_finished=not stop or stop.finished)
     if stop and not stop.finished:
         logger.info("Saved at step %d. Run the same command again to continue.", trainer.engine.state.iteration)
-    elif features:
-        features.tidy_up()
     if stop and stop.signal:
         raise Interrupted(stop.signal)
-    return _conclude(experiment, trainer, folder)
+    return conclude(experiment, trainer, folder)
 
 
 def _introduce(experiment: Experiment, trainer: Trainer) -> None:
@@ -122,79 +112,5 @@ def _introduce(experiment: Experiment, trainer: Trainer) -> None:
         trainer.epochs,
         trainer.feed.steps_per_epoch,
     )
-    if not experiment.evaluation:
+    if "evaluation" not in trainer.handlers and not experiment.evaluation:
         logger.warning("There is no Eval section, so there will be no scores and no best.pth. Try Eval: {split: 0.1}.")
-
-
-def _conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retests: bool = False) -> dict[str, Any]:
-    summary = on_main(lambda: read_summary(folder.path))
-    model_file = on_main(
-        lambda: next((p for n in ("best", "latest") if (p := folder.path / f"{n}.pth").exists()), None)
-    )
-    test_data = experiment.data_digests.get("Test")
-    is_stale = retests or "test" not in summary or summary.get("test_data", test_data) != test_data
-    if experiment.test and model_file and summary.get("finished") and is_stale:
-        best = on_main(lambda: read_checkpoint(model_file))
-        experiment.model.load_state_dict(best["state_dict"])
-        experiment.task.use_thresholds(best["evaluation"])
-        with evaluation_mode(experiment.model):
-            summary["test"] = trainer.scorer.score(experiment.model, experiment.test, "test")
-        summary["test_data"] = test_data
-        if rank() == 0:
-            folder.write_json("summary.json", summary)
-    if rank() == 0:
-        if experiment.splits.training and not (folder.path / "net_info.json").exists():
-            folder.write_json("net_info.json", net_info(experiment.model, experiment.pipelines.evaluation.input_shape))
-        averages = [name.removeprefix("best_") for name in summary if name.startswith("best_")]
-        for name in (
-            "start",
-            "last",
-            "best",
-            *(key for average in averages for key in (average, f"best_{average}")),
-            "test",
-        ):
-            if summary.get(name):
-                logger.info("%-9s %s", f"{name}:", format_values(summary[name]))
-        _compare_with_start(summary, experiment.config.metric.main_indicator)
-        logger.info("Files are in %s", folder.path)
-        if model_file and (images := _images_to_try(experiment, folder.path / SAMPLE_IMAGES)):
-            logger.info("Try it: %s", one_line(shlex.join([*_own_command(), "predict", str(model_file), *images])))
-    return summary
-
-
-def _compare_with_start(summary: dict[str, Any], metric: str) -> None:
-    start, best = summary.get("start") or {}, summary.get("best") or {}
-    if start.get(metric) is None or best.get(metric) is None:
-        return
-    if best.get("best_step") == 0:
-        logger.info("Training did not beat the %s of its start, so best.pth holds the first weights.", metric)
-        return
-    counts = f", with {best['fixed']:,} samples fixed and {best['broken']:,} broken" if "fixed" in best else ""
-    logger.info("Before and after: %s went from %.4f to %.4f%s.", metric, start[metric], best[metric], counts)
-
-
-def _own_command() -> list[str]:
-    """How to call this very installation, also from a virtual environment that is not activated."""
-    script = shutil.which("ignite-cls")
-    is_ours = script is not None and Path(script).parent == Path(sys.executable).parent
-    return ["ignite-cls"] if is_ours else [sys.executable, "-m", "ignite_cls"]
-
-
-def _images_to_try(experiment: Experiment, folder: Path) -> list[str]:
-    """Some evaluation images. Those that are not files are saved."""
-    split = next(iter(experiment.splits.evaluation.values()), experiment.splits.training)
-    located = [split.samples.locate(sample) for sample in split.samples.spread(_SAMPLE_IMAGES)] if split else []
-    if paths := [path for part, row in located if (path := part.source.path(row))]:
-        return [os.path.join(".", path) if path.startswith("-") else path for path in paths[:2]]
-    if os.path.lexists(folder) and not holds_only_samples(folder):
-        return []
-    for number, (part, row) in enumerate(located, 1):
-        seed_host(number)
-        name = "".join(character for character in part.source.label(row) if character.isalnum())[:40]
-        folder.mkdir(exist_ok=True)
-        try:
-            with atomic_file(folder / f"{number}_{name}.png") as file:
-                as_pil(decode(part.source.read(row))).save(file, "PNG")
-        except UnreadableImage:
-            continue
-    return [str(folder)] if located else []

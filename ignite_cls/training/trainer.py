@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 from ignite.engine import Engine
@@ -17,34 +18,38 @@ from torch.optim import Optimizer
 
 from .. import handlers
 from ..config.components import construct, find, is_import_path
-from ..config.section import Section
+from ..config.paths import contract_paths
+from ..config.section import Section, to_plain
 from ..config.shorthand import handler_sections
 from ..data.feeds import TrainingFeed
+from ..data.leaving_out import hide_left_out
 from ..engines import create_trainer
 from ..errors import UserError, suggest
-from ..evaluation.against_start import AgainstStart
 from ..evaluation.scoring import Scorer
-from ..experiment.build import Experiment
-from ..experiment.idle_settings import warn_of_no_effect
+from ..experiment.build import Experiment, conditions
+from ..experiment.idle_settings import is_set_elsewhere, report_no_effect
 from ..handlers.core.collective import world_size
 from ..handlers.core.handler import stage_of
 from ..handlers.schedules import SCHEDULES, Schedule, Span, warmup_length
 from ..handlers.storage.checkpoint_file import Stateful
+from ..models.backbone import forward_from_features
 from ..models.sync_norm import with_sync_batch_norm
-from ..models.trunk import past_trunk
 from ..optim.factory import build_optimizer
 from ..support.text_files import user_path
 from .handler_classes import handler_class, rules_to_store
 
 logger = logging.getLogger(__name__)
 
+_ONLY_FOR_BUILT_IN = ("scorer", "task", "experiment")  # a handler of the user's may have options of these names
 _LEAST_RATE_CHECKED = 1e-5  # some schedules end at a fixed small rate
+
+Kind = TypeVar("Kind")
 
 
 @dataclass
 class Trainer:
     engine: Engine
-    feed: TrainingFeed
+    experiment: Experiment
     epochs: int
     optimizer: Optimizer
     scorer: Scorer
@@ -53,8 +58,17 @@ class Trainer:
     amp_dtype: torch.dtype | None
 
     @property
+    def feed(self) -> TrainingFeed:
+        """A handler may replace the experiment's when the run starts."""
+        return self.experiment.training
+
+    @property
     def total_steps(self) -> int:
         return self.epochs * self.feed.steps_per_epoch
+
+    def handler(self, kind: type[Kind]) -> Kind | None:
+        """The first of that class."""
+        return next((each for each in self.handlers.values() if isinstance(each, kind)), None)
 
     def run(self) -> None:
         """Train from the engine's present step."""
@@ -65,7 +79,10 @@ class Trainer:
             for handler in self.handlers.values():
                 if hasattr(type(handler), "close"):
                     cleanup.callback(handler.close)
-            self.engine.run(cleanup.enter_context(closing(self.feed.batches(state.iteration, self.total_steps))))
+            self.engine.run(cleanup.enter_context(closing(self._batches(state.iteration))))
+
+    def _batches(self, first_step: int) -> Generator[Any, None, None]:
+        yield from self.feed.batches(first_step, self.total_steps)
 
 
 def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lambda handler: True) -> Trainer:
@@ -89,7 +106,7 @@ def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lam
         return runtime.in_memory_format(inputs), targets
 
     def forward(module: nn.Module, inputs: Any, targets: Any) -> Any:
-        with past_trunk(module, inputs) as rest_inputs:
+        with forward_from_features(module, inputs) as rest_inputs:
             return task.forward(module, rest_inputs, targets)
 
     engine = create_trainer(
@@ -108,8 +125,9 @@ def build_trainer(experiment: Experiment, is_wanted: Callable[[Any], bool] = lam
     states: dict[str, Stateful] = {"grad_scaler": scaler} if scaler else {}
     if isinstance(criterion, nn.Module) and criterion.state_dict():
         states["criterion"] = criterion
-    trainer = Trainer(engine, feed, settings.epoch_num, optimizer, Scorer(task, runtime), {}, states, amp_dtype)
+    trainer = Trainer(engine, experiment, settings.epoch_num, optimizer, Scorer(task, runtime), {}, states, amp_dtype)
     _attach_handlers(trainer, experiment, is_wanted)
+    task.findings.raise_errors()
     return trainer
 
 
@@ -144,7 +162,8 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
     for key, section in sections.items():
         factory, is_built_in = factories[key], not is_import_path(section["name"])
         watches_another = section.get("metric", provided["metric"]) != provided["metric"]
-        offered = provided | ({"mode": None} if watches_another else {})
+        offered = {name: value for name, value in provided.items() if is_built_in or name not in _ONLY_FOR_BUILT_IN}
+        offered |= {"mode": None} if watches_another else {}
         if has_several_averages:
             offered["save_as"] = key
         if taken := [name for name in section if is_built_in and _clashes(name, section, provided)]:
@@ -163,13 +182,21 @@ def _attach_handlers(trainer: Trainer, experiment: Experiment, is_wanted: Callab
         raise UserError(f"The config has a handler '{taken[0]}' too. Rename yours, or set Handlers.{taken[0]} to null.")
     built |= experiment.own.handlers
     sets_rate = any("schedule" in inspect.signature(factory).parameters for factory in factories.values())
-    if not sets_rate and "schedule" not in map(stage_of, experiment.own.handlers.values()):
-        warn_of_no_effect(experiment.task.findings, experiment.config, "LRScheduler", "no handler sets the rate")
-    for key, handler in sorted(built.items(), key=lambda entry: handlers.STAGES.index(stage_of(entry[1]))):
+    config, has_own_schedule = experiment.config, "schedule" in map(stage_of, experiment.own.handlers.values())
+    # The default schedule has no origin, and one that is inherited is turned off with its handler.
+    written = sorted(config["LRScheduler"].keys() & config["LRScheduler"].origins.keys())
+    for key in written[:1] if not sets_rate and not has_own_schedule else ():
+        if not is_set_elsewhere(config["Handlers"], "schedule", config["LRScheduler"], key):
+            report_no_effect(experiment.task, config["LRScheduler"], key, "no handler sets the rate")
+    for key, handler in sorted(built.items(), key=lambda entry: _place_of(entry[1])):
         handler.attach(trainer.engine)
         trainer.handlers[key] = handler
         if hasattr(type(handler), "state_dict"):
             trainer.states[key] = handler
+
+
+def _place_of(handler: Any) -> tuple[int, bool]:
+    return handlers.STAGES.index(stage_of(handler)), getattr(type(handler), "is_last_of_stage", False)
 
 
 def _clashes(name: str, section: Section, provided: dict[str, Any]) -> bool:
@@ -191,62 +218,47 @@ def _provided(trainer: Trainer, experiment: Experiment) -> dict[str, Any]:
     """What a handler can ask for by naming a parameter."""
     config, task, splits = experiment.config, experiment.task, experiment.splits
     knows_preprocessing = splits.training or splits.evaluation or config.eval.dataset
+    output_dir, stored_config = user_path(config.settings.output_dir), task.stored_config()
+    hide_left_out(stored_config)
+    contract_paths(stored_config, output_dir, hides_home=True)
     return {
         "model": experiment.model,
         "optimizer": trainer.optimizer,
         "schedule": _schedule(experiment, trainer),
         "device": experiment.runtime.device,
-        "output_dir": user_path(config.settings.output_dir),
-        "config": task.stored_config(),
+        "output_dir": output_dir,
+        "config": to_plain(task.stored_config()),
         "labels": task.labels,
         "sample_name": splits.training.samples.name if splits.training else None,
         "num_classes": task.num_outputs,
         "total_steps": trainer.total_steps,
         "steps_per_epoch": trainer.feed.steps_per_epoch,
         "evaluator": trainer.scorer.evaluator,
-        "evaluate": _evaluation(trainer, experiment),
+        "evaluate": partial(trainer.scorer.score_sets, sets=experiment.evaluation, validates=True),
+        "scorer": trainer.scorer,
+        "task": task,
+        "experiment": experiment,
         "score_batch": task.score_batch,
         "metric": config.metric.main_indicator,
         "mode": config.metric.mode,
         "budget": experiment.skip_budget,
         "to_save": trainer.states,
         "metadata": {
-            "config": task.stored_config(),
+            "config": stored_config,
             "task": task.describe(),
             **({"network": experiment.network} if experiment.network else {}),
+            **({"pictures": experiment.pictures.describe()} if experiment.pictures else {}),
             "preprocessing": experiment.pipelines.evaluation.describe() if knows_preprocessing else None,
             "training_preprocessing": experiment.pipelines.training.describe(),
             "run": {
                 "planned_ranks": experiment.planned_ranks,
                 "order_version": experiment.order_version,
                 "data": experiment.data_digests,
+                **({"inherited_targets": dict(experiment.inherited_targets)} if experiment.inherited_targets else {}),
                 **conditions(experiment),
                 **rules_to_store(config),
             },
         },
-    }
-
-
-def _evaluation(trainer: Trainer, experiment: Experiment) -> Callable[[nn.Module], Any]:
-    if not experiment.config.settings.eval_at_start:
-        return lambda module: trainer.scorer.score_sets(module, experiment.evaluation, validates=True)
-    comparison = trainer.states["against_start"] = AgainstStart(trainer.scorer, experiment.task)
-    return lambda module: comparison.score_sets(module, experiment.evaluation, trainer.engine.state.iteration)
-
-
-def conditions(experiment: Experiment) -> dict[str, Any]:
-    """What must stay the same for a resumed run to be bit-identical."""
-    device = experiment.runtime.device
-    on_gpu = device.type == "cuda"
-    return {
-        "processes": world_size(),
-        "threads": torch.get_num_threads() if device.type == "cpu" else None,
-        "device": torch.cuda.get_device_name(device)
-        if on_gpu
-        else "mps"
-        if device.type == "mps"
-        else torch.backends.cpu.get_cpu_capability(),
-        "torch": str(torch.__version__),
     }
 
 
@@ -278,7 +290,7 @@ def _schedule(experiment: Experiment, trainer: Trainer) -> Schedule:
     cycles_momentum = getattr(schedule, "cycle_momentum", False) and "betas" not in trainer.optimizer.defaults
     if cycles_momentum and "momentum" in experiment.config["Optimizer"]:
         reason = "OneCycleLR sets the momentum unless cycle_momentum is false"
-        warn_of_no_effect(experiment.task.findings, experiment.config["Optimizer"], "momentum", reason)
+        report_no_effect(experiment.task, experiment.config["Optimizer"], "momentum", reason)
     if warmup_length(schedule, span) >= trainer.total_steps:
         experiment.task.findings.warn(
             "long_warmup",

@@ -1,5 +1,6 @@
 import base64
 import csv
+import json
 import re
 import shutil
 from pathlib import Path
@@ -12,10 +13,10 @@ from tests.support.runs import records
 from tests.support.toy_jobs import write_class_folders
 
 
-def test_the_page_gives_wilsons_interval_of_the_accuracy(cli, classifier_run):
-    right = round(21 * cli("eval", classifier_run, "--json").json["acc"])
+def test_the_page_gives_the_estimate_with_its_interval(cli, classifier_run):
+    right = round(21 * json.loads((classifier_run / "summary.json").read_text())["estimate"]["acc"]["value"])
     cli("report", classifier_run, "--out", "page.html")
-    low, high = binomtest(right, 21).proportion_ci(method="wilson")
+    low, high = binomtest(right, 21).proportion_ci()
     assert f"{right / 21:.4f}   [{low:.4f}, {high:.4f}]" in Path("page.html").read_text()
 
 

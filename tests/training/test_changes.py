@@ -54,9 +54,10 @@ def test_only_a_change_to_what_stopped_a_run_reopens_it(cli, classifier):
 
 def test_one_module_knows_the_handlers_by_name():
     spellings = [spelling for name in BUILT_IN for spelling in (f"Handlers.{name}", f'"Handlers"]["{name}"')]
-    spellings += ["early_stopping", "time_limit", '"mixup"', '"freeze"', "progress=None"]
+    spellings += ["early_stopping", "time_limit", '"mixup"', '"freeze"', "progress=None", '"cross_fitting"']
     files = list((ROOT / "ignite_cls").rglob("*.py"))
-    assert [file.name for file in files if any(word in file.read_text() for word in spellings)] == ["shorthand.py"]
+    knowing = {file.name for file in files if any(word in file.read_text() for word in spellings)}
+    assert knowing == {"shorthand.py", "recipe.py"}  # which writes configs, as a user does
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_the_main_recipe_takes_real_crops(cli, real_data):
         "Global.epoch_num=1",
         "Global.use_ema=false",
     )
-    assert json.loads(Path("output/openrec/summary.json").read_text())["last"]["num_samples"] == 3000
+    assert json.loads(Path("output/openrec/summary.json").read_text())["with_copies"]["num_samples"] == 3000
 
 
 def test_digits_learns():
