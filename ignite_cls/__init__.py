@@ -6,15 +6,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import train
-    from .deployment.predictor import Predictor
+    from .api.fitting import fit
+    from .api.predictor import Predictor
+    from .api.training import train
     from .errors import UserError
-    from .tasks.results import Prediction
+    from .inference.results import Prediction
 
-__all__ = ["Prediction", "Predictor", "UserError", "train"]
-__version__ = "0.1.0"
+__all__ = ["Prediction", "Predictor", "UserError", "fit", "train"]
+__version__ = "0.2.0"
 
-_HOMES = {"Prediction": ".tasks.results", "Predictor": ".deployment.predictor", "UserError": ".errors", "train": ".api"}
+_HOMES = {
+    "Prediction": ".inference.results",
+    "Predictor": ".api.predictor",
+    "UserError": ".errors",
+    "fit": ".api.fitting",
+    "train": ".api.training",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -13,9 +13,9 @@ from ignite_cls.config.section import Section
 from ignite_cls.data.order import evaluation_requests
 from ignite_cls.data.pipeline import Pipeline, Pixels
 from ignite_cls.data.samplers import Population, RatioSampler
-from ignite_cls.data.transforms.text_resize import DEFAULT_BASE_SHAPE, RatioResize
 from ignite_cls.handlers import LRSchedule, TextScores, schedules
 from ignite_cls.handlers.loading.order import Quota, TrainingOrder
+from ignite_cls.images.text_resize import DEFAULT_BASE_SHAPE, RatioResize
 from ignite_cls.models import build_model
 from ignite_cls.optim.factory import build_optimizer
 from ignite_cls.support.findings import Findings

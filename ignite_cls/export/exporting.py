@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..data.feeds import EvaluationSamples
-from ..data.images import Stored, UnreadableImage, decode
-from ..errors import UserError
-from ..experiment.trained_model import TrainedModel
+from ..data.feeds import EachImage, EvaluationSamples
+from ..errors import UserError, first_line
+from ..evaluation.estimate import Estimate
+from ..evaluation.loop import inputs_of
+from ..evaluation.sample_results import score_answers
+from ..experiment.loading import open_model
+from ..experiment.trained_model import TrainedModel, calibrated_outputs
+from ..formats.onnx_metadata import is_our_export, onnx_metadata, with_metadata
 from ..handlers.core.errors import TrainingError
 from ..handlers.storage.atomic_file import atomic_path
-from ..models.cost import net_info
-from ..models.onnx_file import OnnxModel, onnx_metadata, with_metadata
+from ..images.decoding import Stored, decode
+from ..inference.onnx_session import read_model
+from ..models.onnx_module import OnnxModel
 from ..models.onnx_writer import exported
-from ..tasks.base import ExportPlan, Task
+from ..tasks.base import Task
+from ..tasks.export_plan import ExportPlan
+from .metadata import description_of
 
 logger = logging.getLogger(__name__)
 
-_IMAGES_VERIFIED = 64
+_IMAGES_VERIFIED, _IMAGES_SCORED = 64, 3000
 _LARGEST_GAP = 1e-2
 _TIE = 1e-5
 _ADVICE = "Export freezes Python numbers and branches. In a model of your own, write x.shape[0], not len(x)."
@@ -47,28 +55,51 @@ def export(trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> 
     input_shape = trained.pipeline.input_shape
     model, plan = _exportable(trained)
     graph = _graph_of(_calibrated(_folded(model), trained.task), input_shape, plan)
-    description = {
-        "config": trained.task.stored_config(),
-        "task": trained.task.describe(),
-        "preprocessing": trained.pipeline.describe(),
-        "evaluation": trained.scores,
-        "calibration": trained.task.calibration.describe(),
-        "net_info": net_info(trained.model, input_shape),
-    }
     with atomic_path(out) as partial:
-        partial.write_bytes(with_metadata(graph, onnx_metadata(description)))
-        return _verify(trained, OnnxModel(partial), _inputs(feed, input_shape), plan.other_widths)
+        partial.write_bytes(with_metadata(graph, onnx_metadata(description_of(trained))))
+        noise = [torch.randn(16, *input_shape, generator=torch.Generator().manual_seed(0))]
+        batches = inputs_of(feed.sampled(_IMAGES_VERIFIED), trained.runtime) if feed else noise
+        return _verify(trained, OnnxModel(partial), batches, plan)
 
 
-def export_for(program: str, trained: TrainedModel, feed: EvaluationSamples | None, out: Path) -> tuple[int, float]:
-    """As ``export``, for another program to load. Gives the number of images verified, and the largest gap."""
+def stamp(file: Path, out: Path) -> None:
+    """The same export with a new checksum. ``out`` appears only if it opens and runs."""
+    model = read_model(file)
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    if not is_our_export(metadata):
+        raise UserError(f"{file} lacks the metadata of an export. Have your tool keep its metadata_props.")
+    with atomic_path(out) as partial, tempfile.TemporaryDirectory() as folder:
+        partial.write_bytes(with_metadata(model, metadata))
+        try:
+            open_model(shutil.copy(partial, Path(folder, file.name).with_suffix(".onnx")))
+        except UserError:
+            raise
+        except Exception as error:  # ONNX Runtime's error types derive from Exception alone
+            raise UserError(f"{file} does not run on the images that it is for: {first_line(error)}.") from None
+
+
+def export_for(
+    program: str, trained: TrainedModel, feed: EvaluationSamples | None, out: Path
+) -> tuple[int, float, Estimate]:
+    """As ``export``, for another program to load.
+
+    Gives the number of images verified, the largest gap, and the scores that the file gets in that program.
+    """
     model, plan = _exportable(trained)
-    target = trained.task.export_target(program, _calibrated(copy.deepcopy(model), trained.task), trained.pipeline)
+    if program not in plan.targets:
+        raise UserError(
+            f"--for {program} takes a text recogniser, and this model is for {trained.task.kind}. Leave it out."
+        )
+    target = plan.targets[program](_calibrated(copy.deepcopy(model), trained.task))
     graph = _graph_of(_calibrated(_folded(model), trained.task), trained.pipeline.input_shape, plan)
     images = _images(feed)
     with atomic_path(out) as partial:
         partial.write_bytes(target.wrap(graph).SerializeToString())
-        return len(images), target.verify(partial, images)
+        gap = target.verify(partial, images)
+        if feed is None:
+            return len(images), gap, {}
+        scored = EachImage(feed.maker.samples.spread_samples(_IMAGES_SCORED), decode)
+        return len(images), gap, score_answers(trained, scored, target.reader(partial), program)[0]["estimate"]
 
 
 def _exportable(trained: TrainedModel) -> tuple[nn.Module, ExportPlan]:
@@ -76,31 +107,30 @@ def _exportable(trained: TrainedModel) -> tuple[nn.Module, ExportPlan]:
     if isinstance(trained.model, OnnxModel):
         raise UserError("That is already an ONNX file. Export from the .pth file.")
     model = copy.deepcopy(trained.model).cpu()
+    # With channels last, a global pooling is written as arithmetic on indices, which OpenCV 4 cannot load.
+    for weight in model.parameters():
+        weight.data = weight.data.clone(memory_format=torch.contiguous_format)
     return model, trained.task.plan_export(model, trained.pipeline)
 
 
-class _Tempered(nn.Module):
+class _WithTemperature(nn.Module):
     def __init__(self, model: nn.Module, task: Task) -> None:
         super().__init__()
         self.model, self._task = model, task
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._task.tempered(self.model(images), self._task.calibration.temperature)
+        return self._task.scoring.apply_temperature(self.model(images), self._task.calibration.temperature)
 
 
 def _calibrated(model: nn.Module, task: Task) -> nn.Module:
-    return model if task.calibration.temperature == 1 else _Tempered(model, task).eval()
+    return model if task.calibration.temperature == 1 else _WithTemperature(model, task).eval()
 
 
 def _images(feed: EvaluationSamples | None) -> list[Stored]:
     """Evaluation images from all over the set, and noise of several shapes."""
     random = np.random.default_rng(0)
     images: list[Stored] = [random.integers(64, 192, (32, width, 3), np.uint8) for width in (20, 100, 600)]
-    samples = feed.maker.samples if feed else None
-    for part, row in map(samples.locate, samples.spread(_IMAGES_VERIFIED)) if samples else ():
-        with suppress(UnreadableImage):
-            images.append(decode(part.source.read(row)))
-    return images
+    return [*images, *(feed.maker.samples.examples(_IMAGES_VERIFIED, decode) if feed else ())]
 
 
 def _folded(module: nn.Module) -> nn.Module:
@@ -120,26 +150,14 @@ def _graph_of(model: nn.Module, input_shape: tuple[int, int, int], plan: ExportP
         raise UserError(f"This model cannot be exported to ONNX: {error}") from None
 
 
-def _inputs(feed: EvaluationSamples | None, input_shape: tuple[int, int, int]) -> Iterator[Tensor]:
-    """Batches of evaluation images, spread over the set."""
-    if feed is None:
-        yield torch.randn(16, *input_shape, generator=torch.Generator().manual_seed(0))
-        return
-    with closing(feed.sampled(_IMAGES_VERIFIED).batches({})) as batches:
-        for batch in batches:
-            yield feed.prepare(batch, torch.device("cpu"))[0]
-
-
 @torch.no_grad()
-def _verify(
-    trained: TrainedModel, written: OnnxModel, batches: Iterator[Tensor], other_widths: Sequence[int]
-) -> Verification:
+def _verify(trained: TrainedModel, written: OnnxModel, batches: Sequence[Tensor], plan: ExportPlan) -> Verification:
     task, original = trained.task, trained.model.cpu()
     answers, largest_gap, batch_sizes, widths = 0, 0.0, set(), set()
     for index, images in enumerate(batches):
         cases = [images, images[:1], images[:3]]
         if index == 0:
-            cases += [F.interpolate(images[:4], (images.shape[2], w), mode="bilinear") for w in other_widths]
+            cases += [F.interpolate(images[:4], (images.shape[2], w), mode="bilinear") for w in plan.other_widths]
         for case in map(trained.runtime.in_memory_format, cases):
             where = f"a batch of {len(case)} at width {case.shape[3]}"
             try:
@@ -148,8 +166,8 @@ def _verify(
                 raise TrainingError(
                     f"The exported model fails on {where}, so no file was written: {str(error).strip()}\n{_ADVICE}"
                 ) from None
-            ours = task.calibrated_outputs(original, case, None)
-            gap = _gap(task.exported_output(ours), task.exported_output(theirs))
+            ours = calibrated_outputs(task, original, case, None)
+            gap = _gap(*(each[plan.output] if isinstance(each, Mapping) else each for each in (ours, theirs)))
             pairs = zip(task.predictions(ours), task.predictions(theirs), strict=False)
             wrong = [(a.prediction, b.prediction) for a, b in pairs if a.prediction != b.prediction]
             if not gap <= _LARGEST_GAP or (wrong and gap > _TIE):

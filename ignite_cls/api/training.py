@@ -10,18 +10,18 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from .config.loading import ConfigSource, Overrides, load_config
-from .config.schema import Config, resolve
-from .data.feeds import OwnEvaluationBatches, OwnTrainingBatches, Unpack, first_two_fields
-from .errors import UserError
-from .experiment.build import OwnParts
-from .handlers.core.events import STAGES
-from .handlers.core.handler import stage_of
-from .handlers.gradient_clip import parameters_of
-from .runtime.launch import launch
-from .support.console import console_log
-from .tasks.catalogue import task_class
-from .training.session import run_training
+from ..config.loading import ConfigSource, Overrides, load_config
+from ..config.schema import Config, resolve
+from ..data.feeds import OwnEvaluationBatches, OwnTrainingBatches, Unpack, first_two_fields
+from ..errors import UserError
+from ..experiment.build import OwnParts
+from ..handlers.core.events import STAGES
+from ..handlers.core.handler import stage_of
+from ..handlers.gradient_clip import parameters_of
+from ..runtime.launch import launch
+from ..support.console import console_log
+from ..tasks.catalogue import task_class
+from ..training.session import run_training
 
 
 def train(
@@ -63,7 +63,10 @@ def train(
         resolved, labels = load_config(config, overrides), None
         if train_data is not None or eval_data is not None or classes is not None:
             names = range(classes) if isinstance(classes, int) else classes or ()
-            labels = task_class(resolved).describe_classes([str(name) for name in names])
+            if not (task := task_class(resolved)).is_stratified:
+                advice = f"For {task.kind}, name a dataset by import path."
+                raise UserError(f"train_data, eval_data and classes are for classifiers. {advice}")
+            labels = {"kind": task.kind, "labels": [str(name) for name in names]}
         training = None
         if train_data is not None:
             steps = steps_per_epoch or (len(train_data) if isinstance(train_data, Sized) else 0)

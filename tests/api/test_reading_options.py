@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from ignite_cls import Predictor, train
-from ignite_cls.tasks.recognition.pages import looks_like_a_page
+from ignite_cls.inference.text.pages import looks_like_a_page
 from tests.support.configs import merged, with_transforms
 from tests.support.pp_ocr import real_pp_ocr
 
@@ -86,7 +86,7 @@ def test_eval_with_rotations(cli):
 
 def test_predict_says_once_that_an_image_is_a_page(cli, recogniser_run):
     rendered("a line of the page", lines=4).save("page.png")
-    assert cli("predict", recogniser_run, "page.png", "page.png").err.count("--for rapidocr") == 1
+    assert cli("predict", recogniser_run, "page.png", "page.png").err.count("ignite-cls read") == 1
     line = rendered("one large line")
     for other in (line.resize((900, 200)), line.rotate(90, expand=True), Image.new("L", (200, 200))):
         assert not looks_like_a_page(np.array(other))
@@ -100,7 +100,7 @@ def test_several_sets_make_one_table(cli, recogniser_run, words):
     assert [each["cer"] for each in together["sets"].values()] == alone
     assert together["mean"]["cer"] == pytest.approx(sum(alone) / 2)
     result = cli("eval", recogniser_run, words / "val.txt", words / "train.txt")
-    assert [line.split()[0] for line in result.out.splitlines()] == ["set", "val.txt", "train.txt", "mean"]
+    assert [line.split()[0] for line in result.out.splitlines()[:4]] == ["set", "val.txt", "train.txt", "mean"]
     assert "train.txt: truth -> prediction" in result.err
 
 

@@ -2,10 +2,15 @@ import json
 import shutil
 from pathlib import Path
 
+import cv2
 import onnx
 import pytest
+import torch
+from torch import nn
+from torchvision.ops import SqueezeExcitation
 
 from ignite_cls import train
+from ignite_cls.models.onnx_writer import exported
 from tests.support.configs import merged
 from tests.support.openocr_configs import CTC, GUIDED, NECK, NRTR, RCTC, svtr, two33
 
@@ -54,7 +59,7 @@ def test_export_of_each_family(cli, words, recogniser, encoder, decoder, has_fre
     graph = onnx.load("m.onnx").graph
     assert bool(graph.input[0].type.tensor_type.shape.dim[3].dim_param) == has_free_width
     assert "BatchNormalization" not in {node.op_type for node in graph.node}
-    ours, exported = (cli("eval", model, "--json").json for model in ("run/best.pth", "m.onnx"))
+    ours, exported = (cli("eval", model, words / "val.txt", "--json").json for model in ("run/best.pth", "m.onnx"))
     assert ours["cer"] == exported["cer"]
 
 
@@ -64,3 +69,11 @@ def test_exports_that_must_fail(cli, recogniser, classifier):
     train(classifier | {"Architecture": {"name": "tests.plugins.CountingNet"}}, fresh=True)
     assert "does not match" in cli("export", "run/best.pth", "--out", "m.onnx", "--trust-code", status=1).err
     assert not list(Path().glob("*m.onnx*"))
+
+
+def test_opencv_gives_the_same_for_a_squeeze_excite_network():
+    gate = SqueezeExcitation(8, 4, scale_activation=nn.Hardsigmoid)
+    model, images = nn.Sequential(nn.Conv2d(3, 8, 3), gate, nn.AdaptiveAvgPool2d(1)).eval(), torch.randn(2, 3, 9, 9)
+    onnx.save(exported(model, images, {"images": {0: "batch"}, "logits": {0: "batch"}}), "model.onnx")
+    (network := cv2.dnn.readNetFromONNX("model.onnx")).setInput(images[:1].numpy())
+    assert network.forward() == pytest.approx(model(images[:1]).detach().numpy(), abs=1e-5)

@@ -1,1 +1,0 @@
-"""Use a trained model: predict with it, or export it."""
