@@ -1,0 +1,1 @@
+"""Write a config that suits some data and this machine: init."""

@@ -1,0 +1,1 @@
+"""Examine a config before it is trained: check, profile and find-lr."""

@@ -1,1 +1,0 @@
-"""Write a first config for some data and this machine."""
