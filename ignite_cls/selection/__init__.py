@@ -1,0 +1,1 @@
+"""``fit``: find the best model for some data in the time given."""
