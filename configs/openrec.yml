@@ -1,5 +1,5 @@
 # A small CTC recogniser, trained on rendered strings. It needs no download and no GPU.
-# For your own crops, replace the two datasets and the dictionary: see docs/getting-started.md.
+# For your own crops, replace the two datasets and the dictionary: see docs/text.md.
 Global:
   output_dir: output/openrec
   epoch_num: 4

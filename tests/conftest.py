@@ -14,9 +14,10 @@ import pytest
 from hypothesis import settings
 
 from ignite_cls import train
+from ignite_cls.autoconfig import classifier as classifier_starter
+from ignite_cls.autoconfig import recogniser as recogniser_starter
+from ignite_cls.autoconfig import stacks
 from ignite_cls.commands import main
-from ignite_cls.inspection.starter import classifier as classifier_starter
-from ignite_cls.inspection.starter import recogniser as recogniser_starter
 from ignite_cls.models import onnx_writer
 from tests.support.configs import folder_config, merged, with_mishap, words_config, write_config
 from tests.support.paths import ROOT
@@ -37,7 +38,10 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def init_fetches_nothing(monkeypatch):
     monkeypatch.setattr(classifier_starter, "PHOTO_MODELS", [])
+    monkeypatch.setattr(classifier_starter, "STACKED_MODELS", [])
     monkeypatch.setattr(recogniser_starter, "TEXT_MODELS", [])
+    for starts in ("STARTS", "SMALL_STARTS", "LARGE_STARTS"):
+        monkeypatch.setattr(stacks, starts, [])
 
 
 @pytest.fixture(autouse=True)
@@ -116,8 +120,8 @@ def pictures(tmp_path_factory):
 @pytest.fixture(scope="session")
 def words(tmp_path_factory):
     root = tmp_path_factory.mktemp("words")
-    write_words(root / "train.txt", random_words(160))
-    write_words(root / "val.txt", random_words(21, seed=1))
+    write_words(root / "train.txt", learnt := random_words(160))
+    write_words(root / "val.txt", [word for word in random_words(60, seed=1) if word not in learnt][:21])
     return root
 
 
@@ -184,3 +188,18 @@ def packed(tmp_path_factory):
     label_file = write_words(root / "words.txt", "a Hi to cat Dog sun Exit bank Stop Street MARKET Kingdom".split())
     assert main(["pack", str(label_file), "--out", str(root / "db")]) == 0
     return label_file, root / "db"
+
+
+@pytest.fixture(scope="session")
+def starts(tmp_path_factory):
+    """A CNN of timm's and a transformer of transformers', both tiny and with random weights."""
+    import timm
+    import torch
+    import transformers
+
+    root = tmp_path_factory.mktemp("starts")
+    torch.manual_seed(0)
+    timm.models._hub.save_for_hf(timm.create_model("test_resnet"), root / "cnn", safe_serialization=True)
+    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=56)
+    transformers.Dinov2Model(config).save_pretrained(root / "vit")
+    return [f"timm:local-dir:{root / 'cnn'}", f"hf:{root / 'vit'}"]

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-from ..errors import Interrupted, UserError, one_line
+from ..errors import Interrupted, UserError, one_line, require_torch
 from ..support.console import console_log, printable
 from ..support.processes import tune_process
 
 COMMANDS = (
-    *("init", "check", "audit", "find-lr", "train", "eval", "calibrate", "predict", "export"),
-    *("report", "compare", "profile", "pack"),
+    *("fit", "init", "check", "audit", "find-lr", "train", "eval", "calibrate", "predict", "export"),
+    *("read", "serve", "stamp", "report", "compare", "profile", "pack"),
 )
+_WITHOUT_TORCH = ("predict", "serve", "read")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,7 +35,7 @@ def build_parser() -> argparse.ArgumentParser:
         module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
-        command.set_defaults(command=module)
+        command.set_defaults(command=module, command_name=name)
     return parser
 
 
@@ -49,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = getattr(sys, getattr(arguments.command, "LOG_TO", "stderr"))
     try:
         with console_log(log, getattr(arguments.command, "HIDDEN_RECORDS", ())):
+            if arguments.command_name not in _WITHOUT_TORCH:
+                require_torch(f"{arguments.command_name} needs")
             return arguments.command.run(arguments) or 0
     except Interrupted as stop:
         return 128 + stop.signal_number
@@ -72,8 +75,10 @@ def _status_of(error: Exception) -> int | None:
     """None for an error that is a bug, and so keeps its traceback."""
     if isinstance(error, UserError):
         return 2
+    if isinstance(error, OSError) and error.errno:
+        return 1
+    if "torch" not in sys.modules:
+        return None
     from ..handlers.core.errors import DataError, TrainingError
 
-    if isinstance(error, DataError):
-        return 2
-    return 1 if isinstance(error, TrainingError) or (isinstance(error, OSError) and error.errno) else None
+    return 2 if isinstance(error, DataError) else 1 if isinstance(error, TrainingError) else None

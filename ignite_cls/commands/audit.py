@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 
-from ..errors import one_line
+from ..errors import listed, one_line
 from ..support.text_files import user_path
 from .options import add_config, add_force, add_json, config_of, new_file, print_json, target_of
 
@@ -28,8 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
     table, page, leave_out = (
         new_file(folder / name, arguments.force) for name in ("audit.csv", "audit.html", "leave_out.csv")
     )
-    from ..inspection.audit import outputs
-    from ..inspection.audit.auditing import audit
+    from ..audit import outputs
+    from ..audit.auditing import audit
 
     found = audit(config, arguments.pretrained)
     left_out = outputs.to_leave_out(found)
@@ -47,11 +47,16 @@ def run(arguments: argparse.Namespace) -> None:
     across, torn = (
         sum(getattr(each, name) for each in found.duplicates) for name in ("crosses_splits", "has_two_labels")
     )
+    spared = outputs.spared_classes(found)
+    kept = (
+        f"Not offered for leaving out, as over a third of the class would go: {listed(spared)}. Look at them yourself."
+    )
     for line in (
         f"Audited {len(found.samples):,} images" + (f" with {found.model}." if found.model else "."),
         f"Suspect labels: {len(found.suspects):,}. Outliers: {len(found.outliers):,}.",
         f"Near-duplicates: {len(found.duplicates):,}, of which {across:,} across splits and {torn:,} under two labels.",
         f"Look at {page}. All of them are in {table}.",
+        *[kept] * bool(spared),
         f"To train without the worst {len(left_out):,}: -o {shlex.quote(f'Train.dataset.leave_out={leave_out}')}",
     ):
         print(one_line(line))

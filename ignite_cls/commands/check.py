@@ -38,12 +38,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str, Any]) -> None:
     config = config_of(arguments)
+    from ..diagnostics.image_checks import check_images
+    from ..diagnostics.one_batch import overfit_one_batch, save_batch_picture
     from ..experiment.build import build_experiment
     from ..handlers.core.handler import stage_of
     from ..handlers.core.plain_values import plain
-    from ..inspection.image_checks import check_images
-    from ..inspection.one_batch import overfit_one_batch, save_batch_picture
-    from ..training.frozen_features import frozen_features
     from ..training.trainer import build_trainer
 
     experiment = build_experiment(config, findings=findings)
@@ -52,7 +51,7 @@ def _examine(arguments: argparse.Namespace, findings: Findings, facts: dict[str,
         facts["class_counts"] = class_counts
     if class_counts and not experiment.task.tag_reader:
         facts["majority_baseline"] = {title: max(c.values()) / sum(c.values()) for title, c in class_counts.items()}
-    frozen_features(build_trainer(experiment, lambda handler: stage_of(handler) == "prepare"), experiment)
+    build_trainer(experiment, lambda handler: stage_of(handler) == "prepare")
     check_images(experiment)
     picture = user_path(config.settings.output_dir) / BATCH_PICTURE
     save_batch_picture(experiment, picture)

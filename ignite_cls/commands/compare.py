@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"{out} exists and is not empty. Choose another --out.")
     from ..comparing.twin_run import compare
     from ..handlers.core.plain_values import plain
-    from ..pages.page import cell_text
+    from ..html.page import cell_text
 
     result = compare(config, other, " ".join(arguments.changes), arguments.steps, out)
     if arguments.json:

@@ -26,10 +26,10 @@ def run(arguments: argparse.Namespace) -> None:
     config = config_of(arguments)
     if not 0 < arguments.min_lr < arguments.max_lr < 1e9 or not 10 <= arguments.steps <= 1_000_000:
         raise UserError("--min-lr must be above 0 and below --max-lr, and --steps between 10 and 1,000,000.")
+    from ..diagnostics.rate_finder import find_rate
     from ..experiment.build import build_experiment
     from ..handlers.storage.atomic_file import write_text
-    from ..inspection.rate_finder import find_rate
-    from ..pages.page import is_our_page
+    from ..html.page import is_our_page
 
     path = user_path(arguments.out or user_path(config.settings.output_dir) / "find_lr.html")
     out = new_file(path, arguments.force or is_our_page(path))

@@ -9,37 +9,37 @@ import shlex
 from pathlib import Path
 
 from ..errors import one_line
-from .options import add_encoding, add_force, add_layout, layout_options, new_file
+from .options import add_force, add_reading, new_file, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a folder, label file, LMDB, zip, tar or parquet")
     parser.add_argument("--out", metavar="FILE", help="where to write the config (default: DATA's name, with .yml)")
-    tasks = ("classification", "multi_label", "recognition")
-    parser.add_argument("--task", choices=tasks, help="instead of working it out")
     parser.add_argument(
         "--pretrained",
+        action="append",
+        default=[],
         metavar="NAME|FILE|none",
-        help="start from a PP-OCR .onnx file, hf:NAME, timm:NAME or a .pth of ours (default: the best to be had)",
+        help="start from a PP-OCR .onnx file, hf:NAME, timm:NAME or a .pth of ours (default: the best to be had); "
+        "repeat it to choose among PP-OCR files",
     )
-    add_layout(parser)
-    parser.add_argument("--group-column", metavar="COLUMN", help="keep each patient or writer on one side of the split")
-    add_encoding(parser)
+    add_reading(parser)
     add_force(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from ..data.layouts.reading import Hints
-    from ..inspection.starter.config import LABELS_OF, starter_for
+    from ..autoconfig.config import hints_of, starter_for
+    from ..autoconfig.training_data import Project
 
     data = Path(os.path.abspath(os.path.expanduser(arguments.data)))
     out = new_file(
         arguments.out or f"{re.split('[*?{]', data.stem)[0].rstrip('-_') or data.parent.name}.yml", arguments.force
     )
-    dictionary = out.absolute().with_name(f"{out.stem}_dict.txt")
-    kind = LABELS_OF.get(arguments.task)
-    hints = Hints(arguments.encoding, group_column=arguments.group_column, kind=kind, **layout_options(arguments))
-    starter = starter_for(data, out.stem, dictionary, hints, arguments.pretrained)
+    folder = out.parent.resolve()
+    dictionary = folder / f"{out.stem}_dict.txt"
+    project = Project.of(folder, arguments.data, out)
+    hints = hints_of(**reading_options(arguments))
+    starter = starter_for(data, project, out.stem, dictionary, hints, arguments.pretrained)
     if starter.dictionary is not None:
         # The mark outranks Global.encoding, which is meant for the labels.
         encoding = "utf-8-sig" if arguments.encoding else "utf-8"

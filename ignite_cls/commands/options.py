@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,16 @@ def positive(text: str) -> int:
     if not text.isdigit() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, not '{text}'")
     return int(text)
+
+
+def share(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = 0
+    if not 0 < value < 1:
+        raise argparse.ArgumentTypeError(f"expected a share above 0 and below 1, such as 0.05 or 5%, not '{text}'")
+    return value
 
 
 def add_config(
@@ -80,6 +91,23 @@ def constraint_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("pattern", "lexicon", "rotations")}
 
 
+def add_prediction(parser: argparse.ArgumentParser) -> None:
+    """The options of a ``Predictor``."""
+    parser.add_argument("--top-k", type=positive, default=0, metavar="K", help="also list the K most probable classes")
+    parser.add_argument("--allowed-characters", metavar="TEXT", help="let a recogniser write only these")
+    parser.add_argument("--flip", action="store_true", help="average each image with its mirror image")
+    parser.add_argument("--min-confidence", type=float, metavar="P", help="give no answer under this")
+    parser.add_argument("--batch-size", type=positive, default=32, metavar="N")
+    add_constraints(parser)
+    add_trust(parser)
+    add_overrides(parser)
+
+
+def prediction_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("batch_size", "top_k", "allowed_characters", "flip", "min_confidence", "trust_code", "overrides")
+    return {name: getattr(arguments, name) for name in names} | constraint_options(arguments)
+
+
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace the output file if it exists")
 
@@ -109,7 +137,7 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
 def add_layout(parser: argparse.ArgumentParser) -> None:
     """How DATA is to be read, where that cannot be worked out."""
     parser.add_argument(
-        "--layout", metavar="NAME", help="folders, subfolders, table, sidecars, names, shards, parquet or lmdb"
+        "--layout", metavar="NAME", help="folders, subfolders, table, sidecars, names, pages, shards, parquet or lmdb"
     )
     parser.add_argument("--label-column", metavar="COLUMN", help="a heading or number; a,b,c for 0/1 columns")
     parser.add_argument("--image-column", metavar="COLUMN", help="the heading or number of the images' column")
@@ -120,3 +148,28 @@ def layout_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those that were given."""
     values = {key: getattr(arguments, key) for key in ("layout", "label_column", "image_column", "label_pattern")}
     return {key: value for key, value in values.items() if value is not None}
+
+
+def _bands(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9]\d*((,[1-9]\d*){2})?", text):
+        raise argparse.ArgumentTypeError(f"expected one number or three, from 1, such as 4,1,2, not '{text}'")
+    return tuple(map(int, text.split(",")))
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """All that says how to read training data."""
+    tasks = ("classification", "multi_label", "recognition")
+    parser.add_argument("--task", choices=tasks, help="instead of working it out")
+    add_layout(parser)
+    parser.add_argument("--group-column", metavar="COLUMN", help="keep each patient or writer on one side of the split")
+    parser.add_argument("--bands", type=_bands, metavar="A,B,C", help="which bands to use of TIFF files with over 3")
+    parser.add_argument(
+        "--max-lost-share", type=share, metavar="P", help="how many entries may lack an image or a label (default: 0.2)"
+    )
+    add_encoding(parser)
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those that were given."""
+    values = {key: getattr(arguments, key) for key in ("task", "group_column", "bands", "max_lost_share", "encoding")}
+    return layout_options(arguments) | {key: value for key, value in values.items() if value is not None}

@@ -19,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     target = target_of(arguments)
+    from ..diagnostics.profiling import profile_data, profile_model
     from ..experiment.build import build_experiment
-    from ..experiment.model_file import is_config, open_model
+    from ..experiment.loading import is_config, open_model
     from ..experiment.trained_model import TrainedModel
-    from ..inspection.profiling import profile_data, profile_model
 
     if arguments.data and not is_config(target):
         raise UserError("--data needs a config. A run's folder has one: config.yml.")

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..handlers.storage.atomic_file import write_text
-    from ..pages.page import is_our_page
+    from ..html.page import is_our_page
     from ..reporting.folds import cross_validations
     from ..reporting.report import report_of, score_names
     from ..reporting.runs import read_run

@@ -2,7 +2,6 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
 import sys
 from dataclasses import fields
 from pathlib import Path
@@ -10,13 +9,12 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from ignite_cls import Predictor, train
+from ignite_cls import train
 from ignite_cls.commands import build_parser
 from ignite_cls.config import schema, shorthand
-from tests.support.configs import folder_config, merged
-from tests.support.paths import PYTHON, ROOT
+from tests.support.configs import merged
+from tests.support.paths import ROOT
 from tests.support.runs import records
-from tests.support.toy_jobs import write_class_folders
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -78,22 +76,6 @@ def test_every_key_and_handler_is_documented():
     keys = [field.name for section in (schema.Global, schema.Loader, schema.Eval) for field in fields(section)]
     assert [key for key in keys if f"`{key}`" not in (ROOT / "docs/config.md").read_text()] == []
     assert [name for name in shorthand.BUILT_IN if f"`{name}`" not in (ROOT / "docs/handlers.md").read_text()] == []
-
-
-@pytest.mark.parametrize("task", ["recogniser", "photos with a threshold"])
-def test_the_serving_example_needs_nothing_of_ours(cli, recogniser_run, words, task):
-    model, folder = recogniser_run, words / "val"
-    if task != "recogniser":
-        model, folder = Path("run"), write_class_folders(Path("photos"), {"a": 8, "b": 8}, size=90)
-        train(merged(folder_config(folder, folder), Metric={"positive_class": "a"}))
-    cli("export", model, "--out", "model.onnx")
-    (code,) = (code for _, code in blocks(ROOT / "docs/deployment.md", "python") if code.startswith("# serve.py"))
-    expected = Predictor(model)(folder)
-    code += "import sys\nfor path in sys.argv[1:]: print(serve('model.onnx', path))\nassert 'torch' not in sys.modules"
-    served = subprocess.run(
-        [PYTHON, "-c", code, *(answer.path for answer in expected)], capture_output=True, text=True, check=True
-    )
-    assert served.stdout.splitlines() == [answer.prediction for answer in expected]
 
 
 def save_example(page, name):

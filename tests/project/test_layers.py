@@ -1,5 +1,6 @@
 import ast
 import re
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -9,19 +10,28 @@ from tests.support.paths import ROOT
 
 # A place may import from itself, and from the lines above its own. 'handlers' stands for that folder's loose modules.
 LAYERS = [
-    ("errors", "handlers.core"),
+    ("errors",),
+    ("support",),
+    ("formats",),
+    ("config", "images"),
+    ("files",),
+    ("inference",),
+    ("pages",),
+    ("handlers.core",),
     ("handlers.loading", "handlers.metrics", "handlers.storage"),
     ("handlers",),
-    ("support", "pages"),
-    ("config", "engines"),
+    ("engines", "html"),
     ("data", "models"),
     ("runtime",),
-    ("tasks",),
-    ("experiment", "optim"),
-    ("deployment", "evaluation"),
-    ("reporting", "training", "predictor"),
-    ("api", "comparing", "inspection"),
+    ("tasks", "optim"),
+    ("experiment",),
+    ("evaluation",),
+    ("export", "reporting", "training"),
+    ("autoconfig", "comparing", "diagnostics"),
+    ("selection",),
+    ("api", "audit"),
     ("__init__",),
+    ("serving",),
     ("commands",),
     ("__main__", "run"),
 ]
@@ -79,6 +89,37 @@ def test_an_upward_import_is_seen_in_any_spelling(line):
     assert upward_imports("ignite_cls.data.order", line)
 
 
+def circle_in(sources):
+    """Of modules that import each other, also inside functions or for type checks. None if there is none."""
+
+    def module_of(name):
+        candidates = (name, f"{name}.__init__", name.rpartition(".")[0], f"{name.rpartition('.')[0]}.__init__")
+        return next(filter(sources.__contains__, candidates), None)
+
+    graph = {module: {*map(module_of, imports_of(module, source))} - {None} for module, source in sources.items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert circle_in({module: file.read_text() for module, file in MODULES.items()}) is None
+    assert circle_in({"p.a": "def f():\n    from .b import g", "p.b": "if TYPE_CHECKING:\n    from . import a"})
+
+
+def test_the_architecture_page_lists_every_folder():
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert [
+        file.parent.name for file in ROOT.glob("ignite_cls/*/__init__.py") if f"`{file.parent.name}/" not in page
+    ] == []
+
+
+def test_every_test_file_has_a_test():
+    files = sorted(Path(__file__).parents[1].rglob("test_*.py"))
+    assert files and [file for file in files if not re.search(r"^def test_", file.read_text(), re.MULTILINE)] == []
+
+
 def test_the_handlers_folder_can_be_copied_elsewhere():
     # Under another name, an absolute import of ours would fail, and so would a relative one that leaves the folder.
     for module, file in modules_in(ROOT / "handlers", "theirs.copied").items():
@@ -91,12 +132,32 @@ def test_the_tests_need_nothing_from_the_benchmarks():
         assert not any(name.startswith("benchmarks") for name in imports_of(module, file.read_text())), file
 
 
-TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|Recogniser"
-# Where a word has another meaning, or where the task is guessed.
+TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|Recogniser|MultiLabel"
+# Where a word has another meaning, or where the task is guessed or told by its file.
 MAY_SAY = {
-    TASK_WORDS: ("tasks", "models", "commands.init", "inspection.starter"),
-    "Encoder": ("tasks", "models", "config.loading", "inspection.starter"),  # the shape of an Architecture section
-    "text_resize|codec": ("tasks", "data", "models.recognition.pp_ocr"),  # which describes foreign weights
+    TASK_WORDS: (
+        *("tasks", "models", "commands.options", "autoconfig", "formats.pp_ocr", "inference.onnx_backend"),
+        *("training.rehearsal", "training.rendered_pool"),  # a handler for one kind of network
+    ),
+    "Encoder": (
+        "tasks",
+        "models",
+        "config.loading",
+        "config.shorthand",
+        "autoconfig",
+    ),  # the shape of an Architecture section
+    "text_resize|codec": ("tasks", "data", "images", "inference", "formats"),
+    # These stand for "does it read text?".
+    "is_stratified|tag_reader": (
+        "tasks",
+        "data",
+        "autoconfig",
+        "audit",
+        "experiment",
+        "evaluation",
+        "api.training",
+        "commands.check",
+    ),
 }
 
 
@@ -129,7 +190,8 @@ def test_nothing_outside_the_tasks_and_init_asks_which_task_it_has():
         "is_text = isinstance(model, models.Recogniser)",
         "is_text = 'Encoder' in config['Architecture']",
         "is_text = pipeline.text_resize is not None",
+        "is_text = not task.is_stratified",
     ],
 )
 def test_such_a_question_is_seen_in_any_form(line):
-    assert task_questions("ignite_cls.deployment.predictor", line)
+    assert task_questions("ignite_cls.api.predictor", line)

@@ -1,8 +1,13 @@
 import os
 import shutil
 import subprocess
+import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name as canonical
 
 from tests.support.paths import PYTHON, ROOT
 
@@ -50,3 +55,29 @@ def test_the_wheel_is_complete_and_runs_beside_a_users_own_handlers_module(tmp_p
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     log = output_of(PYTHON, "-m", "ignite_cls.run", "configs/openrec.yml", "-o", *small, cwd="empty", env=environment)
     assert str(tmp_path / "site") in log and "Try it" in log
+
+
+def test_the_small_install_builds_from_its_source_archive_and_predicts_with_what_it_requires(tmp_path):
+    output_of(PYTHON, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT / "lite")
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall("site")
+    (installed,) = metadata.distributions(path=["site"])
+    required = required_by(installed)
+    assert not {"torch", "opencv-python-headless"} & required
+    absent = [name for name, own in metadata.packages_distributions().items() if not required & {*map(canonical, own)}]
+    absent = [name for name in absent if name not in ("ignite_cls", *sys.stdlib_module_names)]
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent})); import ignite_cls.commands as c; sys.exit(c.main())"
+    )
+    stored, environment = ROOT / "tests/stored_runs", os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    predict = "predict", stored / "34d5087/detector/model.onnx", stored / "data/plates/val", "--heatmaps", "maps"
+    assert "threshold" in output_of(PYTHON, "-c", script, *predict, env=environment)
+    for command in (["train", "digits"], ["predict", stored / "34d5087/detector/best.pth", "."]):
+        refused = subprocess.run([PYTHON, "-c", script, *command], capture_output=True, text=True, env=environment)
+        assert refused.returncode == 2 and "the full install" in refused.stderr
+
+
+def required_by(distribution):
+    wanted = [Requirement(line) for line in distribution.requires or ()]
+    names = {canonical(each.name) for each in wanted if not each.marker or each.marker.evaluate({"extra": ""})}
+    return names.union(*(required_by(metadata.distribution(name)) for name in names))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["torch._dynamo", "torchvision", "ignite_cls.training.session", "ignite_cls.experiment.model_file", "tensorboardX"]
+    ["torch._dynamo", "torchvision", "ignite_cls.training.session", "ignite_cls.experiment.loading", "tensorboardX"]
 )
 
 

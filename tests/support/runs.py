@@ -19,7 +19,9 @@ def records(folder="run"):
 
 
 def without_timings(scores):
-    return {key: value for key, value in scores.items() if key not in ("fps", "best_epoch", "best_step")}
+    """Nor what only eval adds."""
+    extras = ("fps", "best_epoch", "best_step", "estimate", "with_copies")
+    return {key: value for key, value in scores.items() if key not in extras}
 
 
 def run(*arguments, status=0):

@@ -119,3 +119,45 @@ def recognition_job(root: Path, epochs: int = 3) -> dict[str, Any]:
             "loader": {"batch_size_per_card": 4},
         },
     }
+
+
+def scene(rng: np.random.Generator, tint: Any = 0, side: int = 64, detail: int = 8) -> Image.Image:
+    """Smooth, like a photograph."""
+    coarse = (rng.normal(110, 30, (detail, detail, 3)) + tint).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC)
+
+
+def write_plates(root: Path, levels: dict[str, tuple[int, int]], seed: int = 0, spread: int = 12) -> Path:
+    """Noisy plates that only their brightness tells apart. ``levels`` has each class's count and mean."""
+    rng = np.random.default_rng(seed)
+    for name, (count, level) in levels.items():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            pixels = rng.normal(rng.normal(level, spread), 15, (16, 16, 3)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(root / name / f"{number}.png")
+    return root
+
+
+def write_colours(root, classes, count, seed=0):
+    """Blotchy pictures whose class is their tint."""
+    rng = np.random.default_rng(seed)
+    for name in classes:
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            pixels = rng.integers(0, 170, (8, 8, 3), np.uint8)
+            pixels[..., ord(name) % 3] += 70
+            Image.fromarray(pixels).resize((32, 32)).save(root / name / f"{number}.png")
+    return root
+
+
+def write_marks(root: Path, count: int, size: tuple[int, int], side: int, seed: int = 0) -> dict[str, tuple[int, int]]:
+    """Grey clouds with a red or a blue square somewhere. Gives the square's left and top, by the file."""
+    rng, corners = np.random.default_rng(seed), {}
+    for colour in ("red", "blue"):
+        (root / colour).mkdir(parents=True)
+        for number in range(count):
+            picture = Image.fromarray(rng.integers(60, 200, (6, 8), np.uint8)).resize(size).convert("RGB")
+            left, top = corners[str(root / colour / f"{number}.png")] = tuple(int(rng.integers(x - side)) for x in size)
+            picture.paste(colour, (left, top, left + side, top + side))
+            picture.save(root / colour / f"{number}.png")
+    return corners
