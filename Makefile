@@ -24,9 +24,14 @@ bench: $(VENV)/.bench $(VENV)/.without-deps
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.pretrained
+	$(BIN)/python -m benchmarks.fitting
+	$(BIN)/python -m benchmarks.honest_scores
 	$(BIN)/python -m benchmarks.text
+	$(BIN)/python -m benchmarks.pages
 	$(BIN)/python -m benchmarks.decisions
 	$(BIN)/python -m benchmarks.production
+	$(BIN)/python -m benchmarks.serving
+	$(BIN)/python -m benchmarks.after_training
 	$(BIN)/python -m benchmarks.model_sweep
 	$(BIN)/python -m benchmarks.openocr_census
 

@@ -30,7 +30,7 @@ def _timed(*arguments: object) -> tuple[dict[str, Any], str]:
     return answer, f"{time.perf_counter() - started:.0f} s"
 
 
-def _label_file(rows: Sequence[tuple[Path, str]]) -> Path:
+def label_file(rows: Sequence[tuple[Path, str]]) -> Path:
     file = scratch() / "labels.txt"
     file.write_text("".join(f"{path}\t{label}\n" for path, label in rows), encoding="utf-8")
     return file
@@ -61,8 +61,8 @@ def false_positives() -> None:
 def temperature() -> None:
     """Tuned on 300 of IIIT5K's training crops, calibrated on 1,000 others, and scored on its test set."""
     crops, folder = _crops("train"), scratch()
-    tuned = unedited("300 IIIT5K crops", _label_file(crops[:900:3]), "acc", "--pretrained", pp_ocr())
-    account, seconds = _timed("calibrate", tuned, _label_file(crops[1000:]), "--out", folder / "calibrated.pth")
+    tuned = unedited("300 IIIT5K crops", label_file(crops[:900:3]), "acc", "--pretrained", pp_ocr())
+    account, seconds = _timed("calibrate", tuned, label_file(crops[1000:]), "--out", folder / "calibrated.pth")
     row("Temperature", account["temperature"], seconds)
     for model in (tuned, folder / "calibrated.pth"):
         output_of(command("eval", model, data("iiit5k") / "test.txt", "--csv", folder / "rows.csv", "--force"))
@@ -83,7 +83,7 @@ def _audited(name: str, rows: Rows, architecture: dict[str, Any], copied: int = 
         image = Image.open(rows[index][0]).convert("RGB")
         image.resize((image.width // 2, image.height // 2)).save(folder / f"{index}.jpg", quality=60)
         given.append((folder / f"{index}.jpg", rows[index][1]))
-    dataset = {"name": "SimpleDataSet", "label_file_list": str(_label_file(given))}
+    dataset = {"name": "SimpleDataSet", "label_file_list": str(label_file(given))}
     (folder / "job.yml").write_text(yaml.safe_dump({"Architecture": architecture, "Train": {"dataset": dataset}}))
     found, seconds = _timed("audit", folder / "job.yml", "--out", folder / "audit")
     top = {each["path"] for each in found["suspects"][: len(swapped)]}
@@ -110,7 +110,7 @@ def audit_words() -> None:
     _audited("IIIT5K", _crops("train"), {"pretrained": str(pp_ocr())})
 
 
-def _thumbnails(count: int) -> Rows:
+def thumbnails(count: int) -> Rows:
     """CIFAR-10's training images, and then crops and turns of them."""
     files = sorted(cifar().glob("data_batch_*.bin"))
     records = np.concatenate([np.fromfile(file, np.uint8).reshape(-1, 3073) for file in files])
@@ -125,12 +125,12 @@ def _thumbnails(count: int) -> Rows:
 
 
 def audit_thumbnails() -> None:
-    _audited("CIFAR-10", _thumbnails(6000), {"name": "small_cnn"})
+    _audited("CIFAR-10", thumbnails(6000), {"name": "small_cnn"})
 
 
 def audit_scale() -> None:
     """The judge is small, so that the rest of the work shows."""
-    rows = _thumbnails(200_000)
+    rows = thumbnails(200_000)
     judge = {"name": "hf:facebook/dinov2-small", "pretrained": True, "input_size": [42, 42]}
     for count in (20_000, 200_000):
         _audited("CIFAR-10", rows[:count], judge)
