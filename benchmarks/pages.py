@@ -21,7 +21,7 @@ from rapidfuzz.distance import Levenshtein
 
 from ignite_cls import Predictor
 from ignite_cls.pages.detection import TextDetector
-from ignite_cls.pages.finding import lines_beside
+from ignite_cls.pages.finding import marked_pages_in
 from ignite_cls.pages.reader import PageReader
 from ignite_cls.pages.scans import scan_at
 from tests.support.printed_pages import printed
@@ -53,7 +53,7 @@ def _fitted(train: Path, duration: str) -> Path:
 def handwriting() -> None:
     test = data("peraire") / "test"
     scans = sorted(test.glob("*.jpg"))
-    truths = [" ".join(line.text for line in lines_beside(str(scan))[0].lines) for scan in scans]
+    truths = [" ".join(marked_pages_in(str(scan.with_suffix(".xml")))[0].words) for scan in scans]
     for name, model in (("untuned", pp_ocr()), ("tuned", _fitted(data("peraire") / "train", "8m"))):
         for way in (["--lines"], ["--detector", _detector()]):
             output_of(command("read", model, test, *way, "--format", "text", "--out", out := scratch()))

@@ -6,8 +6,8 @@ import argparse
 import shlex
 
 from ..errors import listed, one_line
-from ..support.text_files import user_path
-from .options import add_config, add_force, add_json, config_of, new_file, print_json, target_of
+from ..support.text_files import new_file, user_path
+from .options import add_config, add_force, add_json, config_of, print_json, target_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

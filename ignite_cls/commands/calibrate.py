@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import UserError, one_line
-from ..support.text_files import user_path
+from ..support.text_files import new_file, user_path
 from .options import (
     add_force,
     add_json,
@@ -15,7 +15,6 @@ from .options import (
     add_overrides,
     add_trust,
     layout_options,
-    new_file,
     print_json,
     share,
 )

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import UserError, one_line
 from ..support.csv_output import EVAL_HEADER, row_writer
+from ..support.text_files import new_file
 from .options import (
     add_config,
     add_constraints,
@@ -21,7 +22,6 @@ from .options import (
     add_trust,
     constraint_options,
     layout_options,
-    new_file,
     print_json,
     target_of,
 )

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError, listed
-from .options import add_force, add_overrides, add_trust, new_file
+from ..support.text_files import new_file
+from .options import add_force, add_overrides, add_trust
 
 logger = logging.getLogger(__name__)
 

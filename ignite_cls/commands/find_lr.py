@@ -6,8 +6,8 @@ import argparse
 import logging
 
 from ..errors import UserError, one_line
-from ..support.text_files import user_path
-from .options import add_config, add_force, add_json, config_of, new_file, positive, print_json
+from ..support.text_files import new_file, user_path
+from .options import add_config, add_force, add_json, config_of, positive, print_json
 
 logger = logging.getLogger(__name__)
 

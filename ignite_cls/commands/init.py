@@ -9,7 +9,8 @@ import shlex
 from pathlib import Path
 
 from ..errors import one_line
-from .options import add_force, add_reading, new_file, reading_options
+from ..support.text_files import new_file
+from .options import add_force, add_reading, reading_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ..config.loading import load_config
 from ..config.schema import Config
 from ..errors import UserError
-from ..support.text_files import user_path
 
 
 def positive(text: str) -> int:
@@ -94,36 +91,31 @@ def constraint_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def add_prediction(parser: argparse.ArgumentParser) -> None:
     """The options of a ``Predictor``."""
     parser.add_argument("--top-k", type=positive, default=0, metavar="K", help="also list the K most probable classes")
-    parser.add_argument("--allowed-characters", metavar="TEXT", help="let a recogniser write only these")
     parser.add_argument("--flip", action="store_true", help="average each image with its mirror image")
-    parser.add_argument("--min-confidence", type=float, metavar="P", help="give no answer under this")
     parser.add_argument("--batch-size", type=positive, default=32, metavar="N")
+    add_decoding(parser)
+
+
+def add_decoding(parser: argparse.ArgumentParser) -> None:
+    """Those of a ``Predictor``'s options that also suit the lines of a page."""
+    parser.add_argument("--allowed-characters", metavar="TEXT", help="let a recogniser write only these")
+    parser.add_argument("--min-confidence", type=float, metavar="P", help="give no answer under this")
     add_constraints(parser)
     add_trust(parser)
     add_overrides(parser)
 
 
 def prediction_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("batch_size", "top_k", "allowed_characters", "flip", "min_confidence", "trust_code", "overrides")
+    return {name: getattr(arguments, name) for name in ("batch_size", "top_k", "flip")} | decoding_options(arguments)
+
+
+def decoding_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("allowed_characters", "min_confidence", "trust_code", "overrides")
     return {name: getattr(arguments, name) for name in names} | constraint_options(arguments)
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace the output file if it exists")
-
-
-def new_file(path: str | Path, force: bool) -> Path:
-    """A path that may be written, with its folder made."""
-    file = user_path(path)
-    if file.is_dir() or (os.path.lexists(file) and not force):
-        raise UserError(
-            f"{file} exists. Choose another name" + ("." if file.is_dir() else ", or pass --force to replace it.")
-        )
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"The folder {file.parent} cannot be made: {error.strerror}. Choose another path.") from None
-    return file
 
 
 def print_json(content: Mapping[str, Any]) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from ..errors import one_line
-from ..support.text_files import user_path
-from .options import add_force, add_trust, new_file
+from ..support.text_files import new_file, user_path
+from .options import add_force, add_trust
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

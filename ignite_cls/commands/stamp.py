@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from ..errors import UserError, one_line
-from ..support.text_files import user_path
-from .options import add_force, new_file
+from ..support.text_files import new_file, user_path
+from .options import add_force
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

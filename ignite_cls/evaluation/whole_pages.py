@@ -11,6 +11,7 @@ from ..data.samples import SEEN, Samples
 from ..data.sources.pages import PageDataSet
 from ..errors import UserError
 from ..handlers.progress import progress_bar
+from ..images.decoding import UnreadableImage
 from ..pages.detection import TextDetector
 from ..pages.reader import PageReader
 from ..pages.scans import scan_at
@@ -31,7 +32,10 @@ def score_pages(samples: Samples, reader: PageReader, detector: TextDetector) ->
     with progress_bar(len(pages), "pages", "page") as bar:
         for source, row in pages.values():
             file, marked = source.page(row)
-            scan = scan_at(file, marked.index)
+            try:
+                scan = scan_at(file, marked.index)
+            except UnreadableImage as fault:
+                raise UserError(f"{file}: {fault}. Replace the scan, or remove its ground truth.") from None
             scores.add(marked, reader.along(marked, scan, file), reader.with_detector(detector, scan, file))
             bar.update()
     return scores.result() | {"pages_learnt_from": len(learnt)}

@@ -12,10 +12,12 @@ import numpy as np
 from ..errors import UserError, listed
 from .ground_truth import MarkedLine, MarkedPage, numbers_in, points_in, size_in
 from .results import BASELINE, Line, Page
-from .xml_output import child, etree, legal, remove, root, spelt_points
+from .xml_output import XSI, child, etree, legal, remove, root, schema_location, spelt_points
 
 _NAMESPACE = "http://www.loc.gov/standards/alto/ns-v4#"
+_SCHEMA = "http://www.loc.gov/standards/alto/v4/alto-4-2.xsd"
 _UNITS_AN_INCH = {"pixel": None, "mm10": 254, "inch1200": 1200}
+_SOFT_HYPHEN = "\u00ad"
 _BOX = ("HPOS", "VPOS", "WIDTH", "HEIGHT")
 _TEXT_PARTS = ("{*}String", "{*}SP", "{*}HYP")
 
@@ -30,7 +32,7 @@ def read(document: Any, file: str) -> list[MarkedPage]:
         size = size_in(page.get("WIDTH"), page.get("HEIGHT"), f"{file}:{page.sourceline}")
         blocks = enumerate(page.iter("{*}TextBlock"))
         lines = [_line(line, file, number) for number, block in blocks for line in block.iterfind("{*}TextLine")]
-        pages.append(MarkedPage(file, "alto", scan_name, lines, size, _UNITS_AN_INCH[unit], index))
+        pages.append(MarkedPage(file, "alto", scan_name, lines, size, _UNITS_AN_INCH[unit], index, page))
     return pages
 
 
@@ -61,9 +63,14 @@ def _text(line: Any) -> str:
     """Some writers mark each space, and others none."""
     marks_spaces, text = line.find("{*}SP") is not None, ""
     for part in line.iterchildren(*_TEXT_PARTS):
-        kind = etree().QName(part).localname
-        is_parted = kind == "SP" or (kind == "String" and not marks_spaces)
-        text = (f"{text.rstrip()} " if is_parted else text) + part.get("CONTENT", "-" if kind == "HYP" else "")
+        kind, content = etree().QName(part).localname, part.get("CONTENT", "")
+        if kind == "HYP":
+            sign = "-" if content.isdecimal() or content in ("", _SOFT_HYPHEN) else content  # or its code, 173
+            text = text.removesuffix(sign) + sign
+        elif kind == "SP" or not marks_spaces:
+            text = f"{text.rstrip()} {content}"
+        else:
+            text += content
     return text
 
 
@@ -75,7 +82,10 @@ def fill(element: Any, line: Line, page: Page, scale: np.ndarray) -> None:
         _add_words(element, line, page, scale)
         return
     string = strings[0] if strings else child(element, "String", **{key: element.get(key) for key in _BOX})
-    remove([*(part for part in element.iterchildren(*_TEXT_PARTS) if part is not string), *string.iterfind("{*}Glyph")])
+    remove(part for part in element.iterchildren(*_TEXT_PARTS) if part is not string)
+    remove(string.iterchildren("{*}Glyph", "{*}ALTERNATIVE"))
+    if len(line.words) > 1:  # the box may have been a single word's
+        string.attrib.update({key: element.get(key) for key in _BOX if key in element.attrib and key in string.attrib})
     for stale in ("CC", "SUBS_CONTENT", "SUBS_TYPE"):
         string.attrib.pop(stale, None)
     string.attrib.update({"CONTENT": legal(line.text), "WC": legal(float(line.confidence))})
@@ -103,7 +113,7 @@ def write(pages: Iterable[Page], file: BinaryIO) -> None:
     child(software, "softwareName", "ignite_cls")
     with etree().xmlfile(file, encoding="UTF-8") as xml:
         xml.write_declaration()
-        with xml.element(f"{{{_NAMESPACE}}}alto", nsmap={None: _NAMESPACE}):
+        with xml.element(f"{{{_NAMESPACE}}}alto", schema_location(_NAMESPACE, _SCHEMA), {None: _NAMESPACE, "xsi": XSI}):
             xml.write("\n", description, pretty_print=True)
             with xml.element(f"{{{_NAMESPACE}}}Layout"):
                 for page in chain([first], pages):

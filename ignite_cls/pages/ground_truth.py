@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..errors import UserError
+
+FORMATS = {"page": "PAGE XML", "alto": "ALTO", "ppocr": "PPOCRLabel", "icdar": "ICDAR quadrilaterals"}
+"""Where a scan has several that are equally near, the earlier is used."""
 
 _ILLEGIBLE = "###"
 _MOST_POINTS, _LARGEST_COORDINATE = 100_000, 1e7
@@ -49,18 +52,30 @@ class MarkedPage:
     """None for pixels."""
     index: int = 0
     """Among the pages of its scan."""
+    element: Any = None
+    """In an XML file."""
 
-    def scale_to(self, width: int, height: int, dpi: float | None) -> np.ndarray:
+    @property
+    def words(self) -> list[str]:
+        """Of its transcribed lines."""
+        return [word for line in self.lines if line.is_transcribed for word in line.text.split()]
+
+    def without_elements(self) -> MarkedPage:
+        """A copy that does not keep the XML document alive."""
+        return replace(self, element=None, lines=[replace(line, element=None) for line in self.lines])
+
+    def scale_to(self, width: int, height: int, dpi: tuple[float, float] | None) -> np.ndarray:
         """Pixels of the scan for each unit, along x and y."""
         if self.size is None:
             if self.units_an_inch and not dpi:
                 raise UserError(f"{self.file} is not in pixels, and has no page size. Give Page a WIDTH and a HEIGHT.")
-            return np.full(2, dpi / self.units_an_inch if self.units_an_inch and dpi else 1.0)
+            return np.divide(dpi, self.units_an_inch) if self.units_an_inch and dpi else np.ones(2)
         scale = np.divide((width, height), self.size)
         if scale.min() < _LEAST_LIKENESS * scale.max():
             raise UserError(
                 f"{self.file} is for a page of {self.size[0]:g} x {self.size[1]:g}, but its scan has another shape: "
-                f"{width} x {height}. Was it cropped or turned? Use the scan on which the lines were drawn."
+                f"{width} x {height}. Was it cropped, or turned, if only by its EXIF tag? "
+                "Use the scan as it was when the lines were drawn."
             )
         return scale
 

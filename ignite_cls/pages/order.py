@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ..inference.text.direction import is_right_to_left
 from .strips import Strip, frame_of, main_direction
 
 Row = tuple[int, ...]
@@ -16,6 +17,12 @@ _LEAST_LINES, _LEAST_ASPECT, _LEAST_BALANCE = 3, 5.5, 0.4
 width. Anything else is a table or a receipt, which is read across."""
 _PADDING = 0.3
 """The heights by which a strip reaches past its ink."""
+
+
+def are_mostly_right_to_left(words: Iterable[str]) -> bool:
+    """By their letters. Numbers have no say."""
+    lettered = (word for word in words if any(map(str.isalpha, word)))
+    return sum(len(word) if is_right_to_left(word) else -len(word) for word in lettered) > 0
 
 
 def blocks_of(strips: Sequence[Strip], right_to_left: bool = False) -> list[list[Row]]:

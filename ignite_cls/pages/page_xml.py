@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -12,9 +13,10 @@ import numpy as np
 from ..inference.text.direction import is_right_to_left
 from .ground_truth import MarkedLine, MarkedPage, numbers_in, points_in, size_in
 from .results import BASELINE, Line, Page
-from .xml_output import as_bytes, child, etree, legal, remove, root, spelt_points
+from .xml_output import as_bytes, child, etree, legal, remove, root, schema_location, spelt_points
 
 _NAMESPACE = "http://schema.primaresearch.org/PAGE/gts/pagecontent/2019-07-15"
+_NUMBER, _CUSTOM_NUMBER = re.compile(r"(\d{1,9})"), re.compile(r"readingOrder\s*\{\s*index:\s*(\d{1,9})")
 _AFTER_THE_TEXT = ("{*}TextStyle", "{*}UserDefined", "{*}Labels")
 
 
@@ -29,9 +31,20 @@ def read(document: Any, file: str) -> list[MarkedPage]:
                 (ranks[x.get("id")] for x in (each, *each.iterancestors()) if x.get("id") in ranks), len(ranks)
             ),
         )
-        lines = [_line(line, file, k) for k, region in enumerate(regions) for line in region.iterfind("{*}TextLine")]
-        pages.append(MarkedPage(file, "page", page.get("imageFilename", ""), lines, size))
+        lines = [_line(line, file, k) for k, region in enumerate(regions) for line in _in_reading_order(region)]
+        pages.append(MarkedPage(file, "page", page.get("imageFilename", ""), lines, size, element=page))
     return pages
+
+
+def _in_reading_order(region: Any) -> list[Any]:
+    """Its lines, by their numbers if all have one. Transkribus keeps those in ``custom``."""
+    lines, numbers = region.findall("{*}TextLine"), {}
+    for line in lines:
+        found = _NUMBER.fullmatch(line.get("index", "")) or _CUSTOM_NUMBER.search(line.get("custom", ""))
+        if not found:
+            return lines
+        numbers[line] = int(found[1])
+    return sorted(lines, key=numbers.__getitem__)
 
 
 def _by_index(elements: Sequence[Any], file: str) -> list[Any]:
@@ -93,14 +106,20 @@ def _add_words(element: Any, line: Line, page: Page, scale: np.ndarray | float =
     for number, word in enumerate(line.words, 1):
         added.append(own := child(element, "Word", id=f"{element.get('id')}_word{number}"))
         corners = np.rint(np.divide(page.points(word.strip.outline), scale)).astype(int).tolist()
-        child(own, "Coords", points=spelt_points(corners))
+        if element.find("{*}Coords/{*}Point") is None:
+            child(own, "Coords", points=spelt_points(corners))
+        else:  # as until 2013
+            coordinates = child(own, "Coords")
+            for x, y in corners:
+                child(coordinates, "Point", x=x, y=y)
         _set_text(own, word.text, word.confidence)
     return added
 
 
 def document_of(page: Page) -> bytes:
     """The version of 2019."""
-    document, now = root(_NAMESPACE, "PcGts"), datetime.now(UTC).isoformat(timespec="seconds")
+    document = root(_NAMESPACE, "PcGts", **schema_location(_NAMESPACE, f"{_NAMESPACE}/pagecontent.xsd"))
+    now = datetime.now(UTC).isoformat(timespec="seconds")
     metadata = child(document, "Metadata")
     for tag, text in (("Creator", "ignite_cls"), ("Created", now), ("LastChange", now)):
         child(metadata, tag, text)

@@ -6,6 +6,7 @@ import logging
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..errors import UserError, first_line, import_extra, one_line
 from ..files.filesystem import is_in_archive, read_bytes
 from ..inference.text.direction import is_right_to_left, mirrored, page_order
 from .glyphless_font import ADVANCE, DESCENT, EM, font_for
-from .results import Page, Word
+from .results import Line, Page, Word
 from .scans import POINTS_AN_INCH, Scan
 from .strips import Strip, frame_of
 
@@ -35,17 +36,29 @@ def write(pages: Iterable[tuple[Page, Scan]], path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as name:
         folder, files, original, searchable = Path(name).absolute(), [], None, 0
         for page, scan in pages:
-            original = None if scan.own_characters is None else page.path
-            has_text = 2 * (scan.own_characters or 0) > len(page.text)
-            searchable += has_text
+            original = None if scan.own_text is None else page.path
+            lines = [line for line in page.lines if line.words]
+            new_lines = [line for line in lines if not _is_searchable(line, scan)]
+            searchable += len(lines) - len(new_lines)
             files.append(folder / f"{page.index}.pdf")
-            _single_page(pikepdf, page, scan, with_text=not has_text).save(files[-1])
+            _single_page(pikepdf, page, scan, new_lines).save(files[-1])
         whole = folder / "layers.pdf" if original else path.absolute()
         pikepdf.Job(["qpdf", "--empty", "--pages", *map(str, files), "--", str(whole)]).run()
         if original:
             _lay_over(pikepdf, original, whole, path)
         if searchable:
-            logger.warning("%s: %d pages have text already, and keep that alone.", one_line(original), searchable)
+            logger.info("%s: %d lines have text already, and keep that alone.", one_line(original), searchable)
+
+
+def _is_searchable(line: Line, scan: Scan) -> bool:
+    """Whether the page has text of its own on most of the line's words."""
+    if scan.own_text is None:
+        return False
+    middles = np.concatenate([word.strip.at([0.5]) for word in line.words])[:, None]
+    margin = line.words[0].strip.height / 3
+    starts, ends = scan.own_text[:, :2] - margin, scan.own_text[:, 2:] + margin
+    is_covered = ((starts <= middles) & (middles <= ends)).all(axis=2).any(axis=1)
+    return bool(is_covered.mean() > 0.5)
 
 
 def _lay_over(pikepdf: Any, original: str, layers: Path, path: Path) -> None:
@@ -61,13 +74,14 @@ def _lay_over(pikepdf: Any, original: str, layers: Path, path: Path) -> None:
         raise UserError(f"{original} is damaged ({first_line(error)}). Save it again.") from None
 
 
-def _single_page(pikepdf: Any, page: Page, scan: Scan, with_text: bool) -> Any:
-    """Of a PDF's page, only the text."""
-    scale = min(POINTS_AN_INCH / (scan.dpi or _USUAL_DPI), _LONGEST_SIDE / max(page.size))
+def _single_page(pikepdf: Any, page: Page, scan: Scan, lines: Iterable[Line]) -> Any:
+    """With those of its lines. Of a PDF's page, only the text."""
+    scale = POINTS_AN_INCH / np.array(scan.dpi or (_USUAL_DPI, _USUAL_DPI))
+    across, down = (scale * min(1, _LONGEST_SIDE / (scale * page.size).max())).tolist()
     (width, height), document = page.size, pikepdf.new()
-    own = document.add_blank_page(page_size=(max(3, width * scale), max(3, height * scale)))
-    instructions: list[Instruction] = [([scale, 0, 0, scale, 0, 0], "cm")]
-    if scan.own_characters is None:
+    own = document.add_blank_page(page_size=(max(3, width * across), max(3, height * down)))
+    instructions: list[Instruction] = [([across, 0, 0, down, 0, 0], "cm")]
+    if scan.own_text is None:
         picture = own.add_resource(_picture(pikepdf, document, scan), pikepdf.Name.XObject, pikepdf.Name.Scan)
         instructions += [([], "q"), ([width, 0, 0, height, 0, 0], "cm"), ([picture], "Do"), ([], "Q")]
     characters = sorted(
@@ -75,7 +89,7 @@ def _single_page(pikepdf: Any, page: Page, scan: Scan, with_text: bool) -> Any:
     )
     font = own.add_resource(font_for(document, characters), pikepdf.Name.Font, pikepdf.Name.Text)
     codes = {character: code.to_bytes(2, "big") for code, character in enumerate(characters, 1)}
-    for line in (line for line in page.lines if line.words and with_text):
+    for line in lines:
         instructions += [([], "BT"), ([_INVISIBLE], "Tr"), ([font, 1], "Tf")]
         for text, matrix in _placed(line.words, line.strip or line.words[0].strip, height):
             instructions += [(matrix, "Tm"), ([pikepdf.String(b"".join(codes[each] for each in text))], "Tj")]
@@ -89,15 +103,29 @@ def _placed(words: Iterable[Word], line: Strip, page_height: int) -> Iterator[tu
     """Glyphs from left to right on one baseline, as readers expect them, each stretch with its text matrix."""
     frame, size = frame_of(line.direction), _FONT_SIZE * line.height
     level = (line.spine @ frame)[:, 1].mean() + size * (0.5 + DESCENT / EM)
-    spans: list[Any] = sorted((*np.sort((word.strip.spine @ frame)[[0, -1], 0]), word.text) for word in words)
-    for (start, end, text), following in zip(spans, [*(span[0] for span in spans[1:]), None], strict=True):
-        end = max(start + 1, end if following is None else min(end, following - _LEAST_SPACE * line.height))
-        stretches = [(mirrored(page_order(text)) if is_right_to_left(text) else text, start, end)]
-        for glyphs, left, right in stretches + ([] if following is None else [(" ", end, max(following, end + 1))]):
-            (x, y), (along_x, along_y) = np.array([left, level]) @ frame.T, frame[:, 0]
-            stretch = (right - left) / (len(glyphs) * ADVANCE / EM)
-            matrix = (stretch * along_x, -stretch * along_y, size * along_y, size * along_x, x, page_height - y)
-            yield glyphs, [round(float(value), 3) for value in matrix]
+    along_x, along_y = frame[:, 0]
+    for left, right, glyphs in _stretches(words, frame, _LEAST_SPACE * line.height):
+        x, y = np.array([left, level]) @ frame.T
+        glyph_width = (right - left) / (len(glyphs) * ADVANCE / EM)
+        # A glyph's own two axes, and its origin. In a PDF, y runs upwards.
+        matrix = (glyph_width * along_x, -glyph_width * along_y, size * along_y, size * along_x, x, page_height - y)
+        yield glyphs, [round(float(value), 3) for value in matrix]
+
+
+def _stretches(words: Iterable[Word], frame: np.ndarray, least_space: float) -> Iterator[tuple[float, float, str]]:
+    """The words and the spaces between them: where each begins and ends along the line, and its glyphs."""
+    spans = []
+    for word in words:
+        ends = (word.strip.spine @ frame)[[0, -1], 0]
+        glyphs = mirrored(page_order(word.text)) if is_right_to_left(word.text) else word.text
+        spans.append((ends.min(), ends.max(), glyphs))
+    spans.sort()
+    for (left, right, glyphs), (following, _, _) in pairwise(spans):
+        right = max(left + 1, min(right, following - least_space))
+        yield left, right, glyphs
+        yield right, max(following, right + 1), " "
+    left, right, glyphs = spans[-1]
+    yield left, max(left + 1, right), glyphs
 
 
 def _picture(pikepdf: Any, document: Any, scan: Scan) -> Any:

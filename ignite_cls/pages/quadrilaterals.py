@@ -13,8 +13,10 @@ from .ground_truth import MarkedLine, MarkedPage, points_in
 
 _QUADRILATERAL = re.compile(r"\s*((?:-?[\d.]+\s*,\s*){7}-?[\d.]+)\s*(?:,(.*))?")
 _LISTED_PAGE = re.compile(r"([^\t]+)\t\s*(\[\s*(?:\{.*|\]\s*))")
-_SCRIPTS = re.compile("(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Symbols|Mixed|None|null),")
+_MORE_CORNERS = re.compile(r"\s*((?:-?[\d.]+\s*,\s*-?[\d.]+\s*,\s*){2,})(.*)")
+_AFTER_A_SCRIPT = re.compile("(?:Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Symbols|Mixed|None|null),(.*)")
 """The multilingual competitions have this field before the text."""
+_QUOTED = re.compile('"(.*)"')
 _NO_BASELINE = np.zeros((0, 2))
 
 
@@ -31,12 +33,20 @@ def read_icdar(lines: Sequence[str], file: str) -> MarkedPage:
                 raise UserError(f"{file}:{number}: expected x1,y1,x2,y2,x3,y3,x4,y4,text. Correct the line.")
             where = f"{file}:{number}"
             marked.append(MarkedLine(found[2] or "", points_in(found[1], where), _NO_BASELINE, where))
-    for wrapping, text in ((_SCRIPTS.pattern + "(.*)", 2), ('"(.*)"', 1)):
-        matches = [re.fullmatch(wrapping, line.text) for line in marked]
-        # One such line alone may be the text itself.
-        for each, match in zip(marked, matches, strict=True) if all(matches) and len(matches) > 1 else ():
-            each.text = match[text] if match else each.text
+    for each, match in _if_all_match(_MORE_CORNERS, marked):
+        each.polygon, each.text = np.concatenate([each.polygon, points_in(match[1], each.where)]), match[2]
+    for each, match in _if_all_match(_AFTER_A_SCRIPT, marked):
+        each.text = match[1]
+    if len(marked) > 1:  # one line alone may be a quotation
+        for each, match in _if_all_match(_QUOTED, marked):
+            each.text = match[1]
     return MarkedPage(file, "icdar", "", marked)
+
+
+def _if_all_match(pattern: re.Pattern[str], lines: Sequence[MarkedLine]) -> list[tuple[MarkedLine, re.Match[str]]]:
+    """What only some lines have is a part of their text."""
+    matches = [(line, match) for line in lines if (match := pattern.fullmatch(line.text))]
+    return matches if len(matches) == len(lines) else []
 
 
 def read_ppocr(lines: Sequence[str], file: str) -> Iterator[MarkedPage]:

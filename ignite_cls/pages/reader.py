@@ -20,7 +20,7 @@ from ..inference.text.postprocessing import TextPostprocessor
 from ..inference.text.views import View
 from .detection import TextDetector
 from .ground_truth import MarkedPage
-from .order import Row, blocks_of
+from .order import Row, are_mostly_right_to_left, blocks_of
 from .outlines import strips_of
 from .results import Line, Page, Word
 from .scans import Scan
@@ -135,9 +135,7 @@ def _runs(row: Row, strips: Sequence[Strip]) -> list[list[int]]:
 
 
 def _is_mostly_right_to_left(lines: Sequence[Line]) -> bool:
-    """Numbers have no say."""
-    words = [word.text for line in lines for word in line.words if any(map(str.isalpha, word.text))]
-    return sum(len(word) * (1 if is_right_to_left(word) else -1) for word in words) > 0
+    return are_mostly_right_to_left(word.text for line in lines for word in line.words)
 
 
 def _line_of(answer: Prediction, strip: Strip) -> Line:

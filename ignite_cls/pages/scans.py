@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -29,11 +30,12 @@ class Scan:
     pixels: np.ndarray
     """Upright, in RGB or grey."""
     index: int = 0
-    dpi: float | None = None
+    dpi: tuple[float, float] | None = None
+    """Across and down. A fax has two that differ."""
     jpeg: bytes | None = None
     """The file itself, if a PDF can show it as it is."""
-    own_characters: int | None = None
-    """How much text a PDF's page has already. None for an image."""
+    own_text: np.ndarray | None = None
+    """Where a PDF's page has text already: [N, 4], with left, top, right and bottom in pixels. None for an image."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -50,20 +52,26 @@ def is_pdf(start: bytes) -> bool:
 
 def scans_in(file: str | bytes, first: int = 0, most_pixels: int = MAX_PIXELS) -> Iterator[Scan]:
     """From a path or a file's content. Raises ``UnreadableImage``."""
-    if isinstance(file, str):
-        start = read_start(file, 16)
-        if is_in_archive(file) or not (is_pdf(start) or _has_more_pages(file, start)):
-            file = read_file(file)
-    if is_pdf(start := file[:16] if isinstance(file, bytes) else read_start(file, 16)):
+    if isinstance(file, str) and is_in_archive(file):
+        file = read_file(file)
+    start = file[:16] if isinstance(file, bytes) else read_start(file, 16)
+    if is_pdf(start):
         yield from _rendered(file, first, min(most_pixels, _MOST_RENDERED_PIXELS))
-        return
+    elif _has_more_pages(file, start):
+        yield from _tiff_pages(file, first, most_pixels)
+    elif first == 0:
+        yield _only_page(file if isinstance(file, bytes) else read_file(file), most_pixels)
+
+
+def _only_page(content: bytes, most_pixels: int) -> Scan:
+    with opened(content) as image:
+        _check_size(image, most_pixels)
+        suits_a_pdf = image.format == "JPEG" and image.mode in ("L", "RGB") and not _is_turned(image)
+        return Scan(_pixels(content, image.mode), 0, _dpi(image), content if suits_a_pdf else None)
+
+
+def _tiff_pages(file: str | bytes, first: int, most_pixels: int) -> Iterator[Scan]:
     with opened(file) as image:
-        if not start.startswith((b"II", b"MM")) or getattr(image, "n_frames", 1) == 1:
-            _check_size(image, most_pixels)
-            if not first and isinstance(file, bytes):
-                is_plain = image.format == "JPEG" and image.mode in ("L", "RGB") and not _is_turned(image)
-                yield Scan(_pixels(file, image.mode), 0, _dpi(image), file if is_plain else None)
-            return
         for index, _ in enumerate(_frames(image)):
             if index >= first:
                 _check_size(image, most_pixels)
@@ -77,10 +85,10 @@ def scan_at(file: str, index: int) -> Scan:
     raise UnreadableImage(f"it has no page {index + 1}")
 
 
-def _has_more_pages(path: str, start: bytes) -> bool:
-    if not start.startswith((b"II", b"MM")):
+def _has_more_pages(file: str | bytes, start: bytes) -> bool:
+    if not start.startswith((b"II", b"MM")):  # the frames of other formats are no pages
         return False
-    with opened(path) as image:
+    with opened(file) as image:
         return getattr(image, "n_frames", 1) > 1
 
 
@@ -106,9 +114,9 @@ def _is_turned(image: Image.Image) -> bool:
     return image.getexif().get(ExifTags.Base.Orientation, 1) != 1
 
 
-def _dpi(image: Image.Image) -> float | None:
-    dpi = float(image.info.get("dpi", [0])[0])
-    return dpi if 10 < dpi < 10_000 else None
+def _dpi(image: Image.Image) -> tuple[float, float] | None:
+    across, down = map(float, image.info.get("dpi", (0, 0)))
+    return (across, down) if 10 < across < 10_000 and 10 < down < 10_000 else None
 
 
 def _rendered(file: str | bytes, first: int, most_pixels: int) -> Iterator[Scan]:
@@ -121,18 +129,28 @@ def _rendered(file: str | bytes, first: int, most_pixels: int) -> Iterator[Scan]
                 for index in range(start, min(len(document), start + _PAGES_AN_OPENING)):
                     with closing(document[index]) as page:
                         scale = _scale_of(page, pdfium.raw.FPDF_PAGEOBJ_IMAGE, most_pixels)
-                        pixels = np.asarray(page.render(scale, rev_byteorder=True).to_pil().convert("RGB"))
-                        characters = page.get_textpage().count_chars()
-                    yield Scan(pixels, index, scale * POINTS_AN_INCH, own_characters=characters)
+                        bitmap = page.render(scale, rev_byteorder=True)
+                        pixels, own_text = np.asarray(bitmap.to_pil().convert("RGB")), _text_boxes(page, bitmap)
+                    yield Scan(pixels, index, (scale * POINTS_AN_INCH,) * 2, own_text=own_text)
     except pdfium.PdfiumError as error:
         cause = "needs a password; save it without one" if "password" in str(error) else f"is damaged ({error})"
         raise UnreadableImage(f"it {cause}") from None
 
 
+def _text_boxes(page: Any, bitmap: Any) -> np.ndarray:
+    text, to_pixels = page.get_textpage(), bitmap.get_posconv(page).to_bitmap
+    boxes = [text.get_rect(number) for number in range(text.count_rects())]
+    corners = np.reshape([(to_pixels(*box[:2]), to_pixels(*box[2:])) for box in boxes], (-1, 2, 2))
+    return np.sort(corners, axis=1).reshape(-1, 4)
+
+
 def _scale_of(page: Any, image_type: int, most_pixels: int) -> float:
     """Pixels a point: those of the scan on the page, if there is one."""
     area = max(1.0, math.prod(page.get_size()))
-    largest = max((math.prod(image.get_px_size()) for image in page.get_objects([image_type])), default=0)
+    by_width = Counter[int]()  # some scanners store a page in bands
+    for width, height in (image.get_px_size() for image in page.get_objects([image_type])):
+        by_width[width] += width * height
+    largest = max(by_width.values(), default=0)
     is_scanned = largest / area >= 0.8 and not page.get_textpage().count_chars()
     squared = largest / area if is_scanned else max(largest / area, (_TYPED_PAGE_DPI / POINTS_AN_INCH) ** 2)
     return math.sqrt(min(squared, most_pixels / area)) * (1 - 1e-6)  # the size is rounded up

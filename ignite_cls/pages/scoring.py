@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .ground_truth import MarkedPage
-from .order import blocks_of
+from .order import are_mostly_right_to_left, blocks_of
 from .results import Page, Word
 from .strips import Strip
 
@@ -37,7 +37,7 @@ class PageScores:
         extra = [word for word, k in zip(words, places, strict=True) if k < 0]
         # What is read on a line that has no transcription is neither right nor wrong.
         counted = [word for word, k in zip(words, places, strict=True) if k < 0 or given[k][0].is_transcribed]
-        order = range(len(given)) if marked.format in ("alto", "page") else _order_of(strips)
+        order = range(len(given)) if marked.format in ("alto", "page") else _order_of(strips, marked.words)
         truths = {k: " ".join(given[k][0].text.split()) for k in order if given[k][0].is_transcribed}
         self._counts.update(
             pages=1,
@@ -71,6 +71,8 @@ def _places_of(words: Sequence[Word], strips: Sequence[Strip]) -> list[int]:
     return np.where(np.isfinite(distances.min(axis=0)), distances.argmin(axis=0), -1).tolist()
 
 
-def _order_of(strips: Sequence[Strip]) -> list[int]:
+def _order_of(strips: Sequence[Strip], words: Sequence[str]) -> list[int]:
     """Quadrilaterals are listed as they were drawn."""
-    return [k for block in blocks_of(strips) for row in block for k in row]
+    from_the_right = are_mostly_right_to_left(words)
+    rows = (row for block in blocks_of(strips, from_the_right) for row in block)
+    return [k for row in rows for k in (reversed(row) if from_the_right else row)]

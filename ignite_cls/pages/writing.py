@@ -14,34 +14,37 @@ from .results import Page
 from .scans import Scan
 from .xml_output import as_bytes
 
-SUFFIXES = {"text": ".txt", "json": ".json", "alto": ".xml", "page": ".xml", "hocr": ".hocr", "pdf": ".pdf"}
-
 
 def write(read: Iterator[tuple[Page, Scan]], format: str, path: Path, given: Sequence[MarkedPage] = ()) -> None:
     """``given`` are the pages whose lines were read. In their own format, their file comes back filled in."""
     pages = (page for page, _ in read)
-    if given and given[0].format == format and any(page.lines for page in given):
-        path.write_bytes(_filled(given, read))
+    if given and all(page.format == format for page in given):
+        _fill(given, read)
+        documents = {page.file: page for page in given}.values()
+        for marked in documents:
+            (_numbered(path, marked.index) if len(documents) > 1 else path).write_bytes(as_bytes(marked.element))
     elif format == "pdf":
         pdf.write(read, path)
     elif format == "page":
         first = list(islice(pages, 2))
         for page in chain(first, pages):  # the format has one page a file
-            stem = f"{path.stem}-{page.index + 1:04}" if len(first) > 1 else path.stem
-            path.with_stem(stem).write_bytes(page_xml.document_of(page))
+            (_numbered(path, page.index) if len(first) > 1 else path).write_bytes(page_xml.document_of(page))
     else:
         with path.open("wb") as file:
             _WRITERS[format](pages, file)
 
 
-def _filled(given: Sequence[MarkedPage], read: Iterable[tuple[Page, Scan]]) -> bytes:
+def _numbered(path: Path, index: int) -> Path:
+    return path.with_stem(f"{path.stem}-{index + 1:04}")
+
+
+def _fill(given: Sequence[MarkedPage], read: Iterable[tuple[Page, Scan]]) -> None:
     fill = alto.fill if given[0].format == "alto" else page_xml.fill
     for marked, (page, scan) in zip(given, read, strict=True):
         scale = marked.scale_to(*scan.size, scan.dpi)
         for old, line in zip(marked.lines, page.lines, strict=True):
             if line.strip:
                 fill(old.element, line, page, scale)
-    return as_bytes(next(line.element for page in given for line in page.lines))
 
 
 def _write_text(pages: Iterable[Page], file: BinaryIO) -> None:

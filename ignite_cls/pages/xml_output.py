@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import import_extra
 
+XSI = "http://www.w3.org/2001/XMLSchema-instance"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -18,6 +19,11 @@ def etree() -> Any:
 def legal(value: object) -> str:
     """XML cannot hold control characters, not even escaped."""
     return _NOT_IN_XML.sub("\ufffd", f"{value:.4f}" if isinstance(value, float) else str(value))
+
+
+def schema_location(namespace: str, schema: str) -> dict[str, str]:
+    """The attribute by which importers choose the schema to validate with."""
+    return {f"{{{XSI}}}schemaLocation": f"{namespace} {schema}"}
 
 
 def root(namespace: str, tag: str, /, **attributes: object) -> Any:

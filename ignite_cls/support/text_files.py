@@ -94,3 +94,17 @@ def whole_text(content: bytes, name: str | Path, encoding: str | None = None) ->
 def _encoding_of(start: bytes, requested: str | None) -> str:
     unicode_form = json.detect_encoding(start)
     return requested if requested and unicode_form == "utf-8" else unicode_form
+
+
+def new_file(path: str | Path, force: bool) -> Path:
+    """A path that may be written, with its folder made."""
+    file = user_path(path)
+    if file.is_dir() or (os.path.lexists(file) and not force):
+        raise UserError(
+            f"{file} exists. Choose another name" + ("." if file.is_dir() else ", or pass --force to replace it.")
+        )
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"The folder {file.parent} cannot be made: {error.strerror}. Choose another path.") from None
+    return file

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from PIL import Image
 
 from ignite_cls.data.layouts.choosing import dataset_at
 from ignite_cls.data.layouts.reading import Hints
+from ignite_cls.data.layouts.splits import splits_at
 from ignite_cls.data.sources import pages as page_source
 from ignite_cls.data.sources.pages import PageDataSet
 from ignite_cls.errors import UserError
@@ -96,6 +98,86 @@ def test_lines_whose_scan_is_missing_count_as_lost():
     save({"p.xml": PAGE.alto(), "q.xml": PAGE.alto("q.png")})
     source = source_at("data")
     assert len(source) == 3 and source.malformed[0][0].endswith("q.xml:2") and len(source.malformed) == 3
+
+
+def saying(text):
+    return printed([text], PAGE.image.size)
+
+
+@pytest.mark.parametrize("b_has_its_own", [False, True])
+def test_a_file_without_its_scan_does_not_take_another_manuscripts(b_has_its_own):
+    save({"p.xml": saying("of a").alto(), "q.xml": saying("also of a").alto()}, "data/a")
+    Path("data/a/p.png").rename("data/a/q.png")
+    save({"p.xml": saying("of b").alto()} if b_has_its_own else {}, "data/b")
+    source = PageDataSet("data")
+    assert [*map(source.label, range(len(source)))] == ["also of a", *["of b"] * b_has_its_own]
+    assert [where for where, _ in source.malformed] == ["data/a/p.xml:2"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ({"p.xml": saying("right").alto()}, {"page/p.xml": saying("old").page_xml()}),
+        ({"page/p.xml": saying("right").page_xml()}, {"out/p.xml": saying("machine").page_xml()}),
+        ({"alto/p.xml": saying("right").alto()}, {"page/p.xml": saying("").page_xml()}),
+        ({"p.xml": saying("right").alto()}, {"../aside/p.xml": saying("of another book").page_xml()}),
+    ],
+)
+def test_the_nearest_file_with_text_counts_and_init_names_the_other(right, wrong):
+    save(right | wrong)
+    save({"p.xml": PAGE.alto()}, "data/other")
+    for suffix in ("xml", "png"):
+        Path(f"data/other/p.{suffix}").rename(f"data/other/q.{suffix}")
+    found = splits_at(Path("data"), Hints())
+    assert found.train.labels == ["right", *LINES]
+    assert any("passed over" in note and next(iter(wrong)).strip(".") in note for note in found.notes)
+
+
+def test_files_that_are_equally_near_must_agree():
+    save({"first/p.xml": saying("one").alto(), "second/p.xml": saying("one").page_xml()})
+    assert len(PageDataSet("data")) == 1
+    save({"second/p.xml": saying("two").page_xml()})
+    with pytest.raises(UserError, match=r"second/p.xml:2 and .*first/p.xml:2 give different texts"):
+        PageDataSet("data")
+
+
+def test_init_names_the_pages_that_it_does_not_use():
+    for folder in ("train", "test", "more"):
+        save({"p.xml": PAGE.alto()}, f"data/{folder}")
+    save({"q.xml": b"", "q.png": Path("data/train/p.png").read_bytes()}, "data/train")
+    notes = "\n".join(splits_at(Path("data"), Hints()).notes)
+    assert re.search(r"in no split: .*more/p.xml", notes) and re.search(r"1 scans have no ground .*q.png", notes)
+
+
+def test_a_year_in_a_name_is_no_page_number():
+    save({"p-1923.xml": PAGE.alto("p.tif")})
+    Path("data/book/p.png").unlink()
+    PAGE.image.save("data/book/p.tif")
+    assert PageDataSet("data").size(0)[1] == 48
+
+
+@pytest.mark.parametrize(("word", "sign"), [("exam", "173"), ("exam", "&#173;"), ("exam-", "-"), ("exam", "")])
+def test_a_hyphen_at_a_lines_end_is_one_visible_sign(word, sign):
+    save({"p.xml": saying(word).alto().replace("</TextLine>", f'<HYP CONTENT="{sign}"/></TextLine>')})
+    assert PageDataSet("data").label(0) == "exam-"
+
+
+@pytest.mark.parametrize("numbering", ['index="{}"', 'custom="readingOrder {{index:{};}}"'])
+def test_numbered_lines_come_in_their_order(numbering):
+    content = printed(LINES, PAGE.image.size).page_xml()
+    for number in (2, 0, 1):
+        content = content.replace('custom="kept"', numbering.format(number), 1)
+    save({"p.xml": content})
+    assert [*map(PageDataSet("data").label, range(3))] == [LINES[1], LINES[2], LINES[0]]
+
+
+@pytest.mark.parametrize(
+    ("line", "corners", "text"),
+    [("9,9,7,7,hello", 6, "hello"), ("9,9,7,7,1,000", 6, "1,000"), ("1,000,000", 4, "1,000,000"), ("Latin,a", 4, "a")],
+)
+def test_what_may_stand_before_a_quadrilaterals_text(line, corners, text):
+    (read,) = read_icdar([f"1,2,3,4,5,6,7,8,{line}"], "a.txt").lines
+    assert (len(read.polygon), read.text) == (corners, text)
 
 
 @given(st.lists(st.text('ab ,"1é', min_size=1).map(lambda text: f"x{text}y"), min_size=1, max_size=4))

@@ -12,14 +12,17 @@ import pytest
 from lxml import etree
 from PIL import Image
 from pypxml import PageType, PageXML
+from rapidfuzz.distance import Levenshtein
 
 from ignite_cls import Predictor
 from ignite_cls.data.sources.pages import PageDataSet
 from ignite_cls.inference.results import Prediction
 from ignite_cls.pages import pdf
+from ignite_cls.pages.quadrilaterals import read_icdar
 from ignite_cls.pages.reader import PageReader
 from ignite_cls.pages.results import Line, Page, Word
 from ignite_cls.pages.scans import Scan, scans_in
+from ignite_cls.pages.scoring import PageScores
 from ignite_cls.pages.strips import Strip
 from tests.support.paths import PYTHON
 from tests.support.pp_ocr import real_pp_ocr
@@ -174,6 +177,84 @@ def test_a_turned_pdf_page_gets_its_text_in_place_and_only_once(read):
     assert "have text already" in read("b.pdf", "--format", "pdf").text
     left, top, right, bottom = PAGE.boxes[1]
     assert pypdfium2.PdfDocument("out/b.pdf")[0].get_textpage().get_text_bounded(top, left, bottom, right) == LINES[1]
+
+
+def test_a_stamp_on_a_scanned_pdf_neither_hides_its_text_nor_is_doubled(read):
+    stamp = "Downloaded from the library of the old harbour town on a rainy Monday in May"
+    page = printed([("Hello", 30, 30), (stamp, 30, 170)], (1100, 220))
+    words = [Word(stamp, 1, strip_at(26, page.boxes[1][2], 185))]
+    stamped = Page("a", 0, page.image.size, [[Line(stamp, 1, words[0].strip, tuple(words))]])
+    pdf.write([(stamped, Scan(np.asarray(page.image), dpi=(200, 200)))], Path("a.pdf"))
+    read("a.pdf", "--format", "pdf")
+    text = pypdfium2.PdfDocument("out/a.pdf")[0].get_textpage().get_text_range()
+    assert sorted(text.split()) == sorted(["Hello", *stamp.split()])
+
+
+def test_a_pdf_scan_in_bands_is_rendered_at_its_resolution():
+    document = pypdfium2.PdfDocument.new()
+    page = document.new_page(260, 110)
+    for top in range(0, 220, 44):
+        band = pypdfium2.PdfImage.new(document)
+        band.set_bitmap(pypdfium2.PdfBitmap.from_pil(PAGE.image.crop((0, top, 520, top + 44))))
+        band.set_matrix(pypdfium2.PdfMatrix().scale(260, 22).translate(0, 88 - top / 2))
+        page.insert_obj(band)
+    page.gen_content()
+    document.save("a.pdf")
+    assert next(scans_in("a.pdf")).size == PAGE.image.size
+
+
+def test_a_fax_keeps_its_shape_in_a_pdf(read):
+    PAGE.image.save("fax.tif", dpi=(200, 100))
+    read("fax.tif", "--format", "pdf")
+    assert pypdfium2.PdfDocument("out/fax.pdf")[0].get_size() == pytest.approx((520 * 0.36, 220 * 0.72))
+
+
+def test_the_file_of_the_format_asked_for_is_filled_in_and_never_replaced(read, cli):
+    for folder, content in (("page", PAGE.page_xml()), ("alto", PAGE.alto())):
+        Path(folder).mkdir()
+        Path(folder, "p.xml").write_text(content)
+    read("p.jpg", "--lines", "--format", "alto")
+    assert 'ID="b" LANG="en"' in Path("out/p.xml").read_text()
+    options = "--lines", "--format", "alto", "--out", "alto", "--force"
+    assert "is an input" in cli("read", real_pp_ocr("v6"), "p.jpg", *options, status=2).text
+
+
+@pytest.mark.parametrize("file", ["scans/0001_p.xml", "scans/PAGE/p.xml", "page/p.jpg.xml"])
+def test_lines_are_found_where_training_finds_them(read, file):
+    for path in (Path(file), Path("scans/p.jpg")):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move("p.jpg", "scans")
+    Path(file).write_text(PAGE.page_xml("p.jpg"))
+    read("scans/p.jpg", "--lines", "--format", "text")
+    assert Path("out/p.txt").read_text().splitlines() == LINES
+
+
+def test_a_books_numbered_files_are_filled_in_and_clash_with_nothing(read):
+    PAGE.image.save("book.tif", save_all=True, append_images=[OTHER.image])
+    Path("book-0001.xml").write_text(PAGE.page_xml("book.tif"))
+    Path("book-0002.xml").write_text(printed([]).page_xml("book.tif"))
+    read("book.tif", "--lines")
+    assert all("a note" in Path(f"out/book-000{number}.xml").read_text() for number in (1, 2))
+    OTHER.image.save("book-0001.png")
+    assert "would both be written" in read("book.tif", "book-0001.png", "--format", "page", "--force", status=2).text
+
+
+@pytest.mark.parametrize("format", ["alto", "page"])
+def test_new_xml_names_its_schema(read, format):
+    read("p.jpg", "--format", format)
+    root = etree.parse("out/p.xml").getroot()
+    namespace, schema = root.get("{http://www.w3.org/2001/XMLSchema-instance}schemaLocation").split()
+    assert namespace == etree.QName(root).namespace and schema.endswith(".xsd")
+
+
+def test_right_to_left_quadrilaterals_are_scored_from_the_right():
+    marked = read_icdar(["0,0,9,0,9,9,0,9,שתיים", "0,0,9,0,9,9,0,9,אחד"], "a.txt")
+    left, right = Word("שתיים", 1, strip_at(20, 200, 30)), Word("אחד", 1, strip_at(230, 400, 30))
+    along = Page("a", 0, (500, 60), [[Line(word.text, 1, word.strip, (word,)) for word in (left, right)]])
+    found = Page("a", 0, (500, 60), [[Line("אחד שתיים", 1, strip_at(20, 400, 30), (right, left))]])
+    scores = PageScores(Levenshtein.distance)
+    scores.add(marked, along, found)
+    assert scores.result()["cer"] == 0
 
 
 def test_right_to_left_lines_and_columns(tiny_pp_ocr):

@@ -10,7 +10,8 @@ from pathlib import Path
 from ...errors import listed
 from ...files.filesystem import is_folder
 from ...files.folders import files_in, subfolders, walk_files
-from ...pages.finding import FORMATS, format_of
+from ...pages.finding import format_of
+from ...pages.ground_truth import FORMATS
 from ...pages.scans import is_scan_file
 from ..readers.split_names import Role, role_in
 from .places import by_role, is_plain_folder

@@ -17,7 +17,7 @@ from .class_names import class_list_for
 from .reading import Hints, Reading, Strength
 from .split_lists import listed_parts
 from .table_splits import parts_of, rows_in_no_split, split_columns
-from .unused import left_aside, unnamed_images
+from .unused import left_aside, pages_in_no_split, unnamed_images
 
 _SCORED: tuple[Role, ...] = ("eval", "test")
 
@@ -61,6 +61,9 @@ def splits_at(path: Path, hints: Hints) -> FoundSplits:
         _add(found, role, [parts[role]] if role in parts else own)
     found.notes += left_aside([each for each in for_training if each is not chosen], chosen)[:5]
     found.notes += unnamed_images(found.train, found.others.values())
+    found.notes += pages_in_no_split(path, found.train, readings)
+    used = (part.source for each in (found.train, *found.others.values()) for part in each.samples.parts)
+    found.notes += [note for source in used for note in source.notes]
     return found
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...errors import listed
 from ...files.filesystem import is_folder
+from ...pages.finding import ground_truth_files
 from ..readers.split_names import words_of
 from .places import loose_images
 from .reading import Reading
@@ -23,6 +25,16 @@ def left_aside(readings: list[Reading], chosen: Reading) -> list[str]:
             way = "" if each.layout == chosen.layout else f"; --layout {each.layout} reads that"
             notes.append(f"Left aside {each.evidence}{way}.")
     return notes
+
+
+def pages_in_no_split(place: Path, train: Reading, readings: Iterable[Reading]) -> list[str]:
+    """A note on the ground truth that lies beside the folders of the splits."""
+    if train.layout != "pages" or not train.role:
+        return []
+    datasets = [each.dataset for each in readings if each.layout == "pages"]
+    splits = [Path(name) for dataset in datasets for name in dataset.get("label_files") or [dataset["data_dir"]]]
+    left = [file for file in ground_truth_files(place) if not any(map(Path(file).is_relative_to, splits))]
+    return [f"Left out {len(left):,} ground-truth files that are in no split: {listed(left)}."] if left else []
 
 
 def unnamed_images(train: Reading, scored: Iterable[Reading]) -> list[str]:

@@ -19,6 +19,8 @@ class Source(ABC):
     """The class order, if the source has one of its own."""
     malformed: Sequence[tuple[str, str]] = ()
     """Where entries that are no samples stand, and what is wrong with each."""
+    notes: Sequence[str] = ()
+    """For the user: what it has passed over for a reason that is no fault."""
     ratio: float = 1.0
     """The share of the samples that an epoch uses."""
     has_groups = has_folds = False

@@ -12,17 +12,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
 from ...errors import listed, one_line
-from ...files.filesystem import file_size, is_folder
+from ...files.filesystem import exists, file_size, is_folder
+from ...files.folders import walk_files
 from ...files.string_table import StringTable
 from ...images.decoding import UnreadableImage
-from ...pages.finding import FORMATS, ScanFinder, ground_truth_files, marked_pages_in
+from ...pages.finding import ground_truth_files, marked_pages_in
 from ...pages.ground_truth import MarkedPage
 from ...pages.outlines import strips_of
-from ...pages.scans import scan_at
+from ...pages.pairing import Pair, pair_up
+from ...pages.scans import is_scan_file, scan_at
 from ...support.text_files import missing_path, user_path
 from .base import Source, existing_folder
 
@@ -40,6 +43,24 @@ def _folder_of_cuts() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="ignite_cls-lines-")
 
 
+_unpacked = lru_cache(4)(pickle.loads)
+
+
+class _StoredPage(NamedTuple):
+    scan: str
+    packed: bytes
+    """Its ground truth, in little space."""
+    digest: str
+    """Of both, so that sources with the same page share its cut lines."""
+
+    @classmethod
+    def of(cls, scan: str, page: MarkedPage) -> _StoredPage:
+        packed = pickle.dumps(page.without_elements())
+        changed = os.stat(scan).st_mtime_ns if os.path.isfile(scan) else None
+        digest = hashlib.blake2b(repr((scan, file_size(scan), changed)).encode() + packed, digest_size=16)
+        return cls(scan, packed, digest.hexdigest())
+
+
 class PageDataSet(Source):
     """Scans with ALTO, PAGE XML, ICDAR's quadrilaterals or PPOCRLabel's file. Each page is a group.
 
@@ -54,38 +75,49 @@ class PageDataSet(Source):
         root = existing_folder(data_dir)
         self.title, self._root, self._encoding, self._cuts = str(root), root, encoding, _folder_of_cuts().name
         self.malformed: list[tuple[str, str]] = []
-        self._pages: list[tuple[str, bytes]] = []
-        """Each one's scan, and its ground truth in little space."""
+        self.notes: list[str] = []
+        self._pages: list[_StoredPage] = []
         self._rows: list[tuple[int, int]] = []
+        """Each sample's page, and its line there."""
         self._labels, self._places = StringTable(), StringTable()
         blank = 0
-        for scan, page in self._paired(label_files or [data_dir]):
+        for scan, page in self._paired([*map(user_path, label_files or [data_dir])]):
             for number, line in enumerate(page.lines):
-                line.element, blank = None, blank + (not line.is_transcribed)
                 if line.is_transcribed:
                     self._rows.append((len(self._pages), number))
                     self._labels.append(line.text)
                     self._places.append(line.where)
-            self._pages.append((scan, pickle.dumps(page)))
+                else:
+                    blank += 1
+            self._pages.append(_StoredPage.of(scan, page))
         self.has_groups = len({page for page, _ in self._rows}) > 1  # of a single page, lines must be held out
         if blank:
-            logger.info("%d lines in %s are empty or marked ###, and are left out.", blank, one_line(root))
+            self.notes.append(f"{blank:,} lines in {root} are empty or marked ###, and are left out.")
+        for note in self.notes:
+            logger.info("%s", one_line(note))
 
-    def _paired(self, places: Sequence[str]) -> list[tuple[str, MarkedPage]]:
-        if absent := [each for each in map(user_path, places) if not is_folder(each) and file_size(each) is None]:
+    def _paired(self, places: Sequence[Path]) -> list[Pair]:
+        """Notes all that finds no partner."""
+        if absent := [each for each in places if not exists(each)]:
             raise ValueError(missing_path(absent[0], "The label file"))
-        finder, found, repeated = ScanFinder.below(self._root), dict[tuple[str, int], MarkedPage](), []
-        files = [file for place in places for file in ground_truth_files(user_path(place))]
-        pages = [page for file in files for page in marked_pages_in(file, self._encoding)]
-        for page in sorted(pages, key=lambda page: list(FORMATS).index(page.format)):
-            if not (pair := finder.pair(page)):
-                lost = (line for line in page.lines if line.is_transcribed)
-                self.malformed += [(one_line(line.where), f"its scan is not in {self._root}") for line in lost]
-            elif found.setdefault((pair[0], pair[1].index), pair[1]) is not pair[1]:
-                repeated.append(page.file)
-        if repeated:
-            logger.info("These files are passed over, as their scans have other ground truth: %s", listed(repeated))
-        return [(scan, page) for (scan, _), page in sorted(found.items())]
+        scans = list(filter(is_scan_file, walk_files(self._root)))
+        files = [file for place in places for file in ground_truth_files(place)]
+        pairing = pair_up((page for file in files for page in marked_pages_in(file, self._encoding)), scans)
+        for page in pairing.without_scan:
+            lost = (line for line in page.lines if line.is_transcribed)
+            self.malformed += [(one_line(line.where), f"its scan is not in {self._root}") for line in lost]
+        for pages, note in (
+            (pairing.passed_over, "These files are passed over, as their scans have other ground truth"),
+            (pairing.misnamed, "These files name another scan inside, but go with the scan of their own name"),
+        ):
+            if pages:
+                self.notes.append(f"{note}: {listed(page.file for page in pages)}.")
+        used = {pair.scan for pair in pairing.pairs}
+        folders = {os.path.dirname(scan) for scan in used}
+        bare = [scan for scan in scans if scan not in used and os.path.dirname(scan) in folders]
+        if bare and all(map(is_folder, places)):  # a list may well name only some of them
+            self.notes.append(f"{len(bare):,} scans have no ground truth that can be read: {listed(bare)}.")
+        return pairing.pairs
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -95,8 +127,8 @@ class PageDataSet(Source):
 
     def page(self, row: int) -> tuple[str, MarkedPage]:
         """The scan that the line is on, and all its ground truth."""
-        scan, stored = self._pages[self._rows[row][0]]
-        return scan, _unpacked(stored)
+        stored = self._pages[self._rows[row][0]]
+        return stored.scan, _unpacked(stored.packed)
 
     def group(self, row: int) -> str:
         scan, page = self.page(row)
@@ -131,22 +163,14 @@ class PageDataSet(Source):
 
     def _cut(self, row: int, suffix: str) -> Path:
         """The first use of a page cuts all its lines, so that it is decoded once."""
-        (scan, stored), number = self._pages[self._rows[row][0]], self._rows[row][1]
-        folder = Path(self._cuts, _digest(scan, stored, file_size(scan)))
+        page, number = self._rows[row]
+        folder = Path(self._cuts, self._pages[page].digest)
         if not folder.exists():
-            _cut_page(scan, _unpacked(stored), folder)
+            _cut_page(*self.page(row), folder)
         if not (file := folder / f"{number}.{suffix}").exists():
             fault = folder / "fault"
             raise UnreadableImage(fault.read_text("utf-8") if fault.exists() else "its outline is not on the scan")
         return file
-
-
-_unpacked = lru_cache(4)(pickle.loads)
-
-
-def _digest(scan: str, stored: bytes, size: int | None) -> str:
-    changed = os.stat(scan).st_mtime_ns if os.path.isfile(scan) else None
-    return hashlib.blake2b(repr((scan, size, changed)).encode() + stored, digest_size=16).hexdigest()
 
 
 def _cut_page(file: str, page: MarkedPage, folder: Path) -> None:
