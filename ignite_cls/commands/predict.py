@@ -51,11 +51,12 @@ def run(arguments: argparse.Namespace) -> None:
     results: Iterable[Prediction] = _counted(predictor.predict(inputs), counts)
     if arguments.label_next:
         results = most_worth_labelling((each for each in results if not each.error), arguments.label_next)
+    leaves_out_the_unsure = arguments.csv and arguments.min_confidence is not None and not arguments.label_next
     for result in results:
         written = {} if result.error else files.write(result)
         if arguments.json:
             print_json(record_of(result) | written)
-        elif result.withheld is None or not (arguments.csv and arguments.min_confidence is not None):
+        elif result.withheld is None or not leaves_out_the_unsure:
             show(result)
     _report(counts, inputs)
     files.report()
@@ -94,7 +95,7 @@ class _Files:
     def __init__(self, arguments: argparse.Namespace, predictor: Predictor, inputs: list[str]) -> None:
         from ..inference.heatmaps import require_heatmaps
         from ..inference.postprocessing import ClassPostprocessor
-        from ..inference.sorting import SURE_ENOUGH
+        from ..inference.sorting import SURE_ENOUGH, Sorter
 
         self._predictor, self._copies = predictor, Counter[str]()
         self._heatmaps, self._sorted = (x and _out_folder(x, inputs) for x in (arguments.heatmaps, arguments.sort_into))
@@ -103,11 +104,11 @@ class _Files:
         if self._sorted and not isinstance(predictor.model.postprocessor, ClassPostprocessor):
             raise UserError("--sort-into needs one class for each picture. Use --csv, which writes a label file.")
         abstains = arguments.min_confidence is not None or predictor.model.calibration.min_confidence is not None
-        self._least_confidence = 0 if abstains else SURE_ENOUGH
+        self._sorter = Sorter(self._sorted, 0 if abstains else SURE_ENOUGH) if self._sorted else None
 
     def write(self, result: Prediction) -> dict[str, Any]:
         """More entries for its record."""
-        from ..inference.sorting import sort_into, write_beside
+        from ..inference.sorting import write_beside
 
         written: dict[str, Any] = {}
         if self._heatmaps:
@@ -115,8 +116,8 @@ class _Files:
             heatmap.drawn().save(content, "PNG", compress_level=1)
             file = write_beside(self._heatmaps / f"{Path(str(result.path)).stem}.png", content.getvalue())
             written |= {"heatmap": str(file), "peak": heatmap.peak}
-        if self._sorted:
-            file = sort_into(self._sorted, result, self._least_confidence)
+        if self._sorter:
+            file = self._sorter.copy(result)
             self._copies[file.parent.name] += 1
             written["copy"] = str(file)
         return written

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
 from ..files.filesystem import read_bytes
-from ..support.run_names import UNFAMILIAR, UNSURE
+from ..support.run_names import CLASS_NAME, UNFAMILIAR, UNSURE
 from .results import Prediction
 
 SURE_ENOUGH = 0.8
@@ -42,8 +43,24 @@ def write_beside(path: Path, content: bytes) -> Path:
     return file
 
 
-def sort_into(folder: Path, answer: Prediction, least_confidence: float) -> Path:
-    """The copy."""
-    assert answer.path is not None
-    copy = folder / folder_for(answer, least_confidence) / os.path.basename(answer.path)
-    return write_beside(copy, read_bytes(answer.path))
+class Sorter:
+    """A picture that is somewhere in the folder already stays there, since a person may have moved it."""
+
+    def __init__(self, folder: Path, least_confidence: float) -> None:
+        self._folder, self._least_confidence = folder, least_confidence
+        self._earlier_by_size = defaultdict[int, list[Path]](list)
+        for file in folder.rglob("*"):
+            if file.is_file():
+                self._earlier_by_size[file.stat().st_size].append(file)
+
+    def copy(self, answer: Prediction) -> Path:
+        """Where its picture's copy is."""
+        assert answer.path is not None
+        content = read_bytes(answer.path)
+        for file in self._earlier_by_size.get(len(content), ()):
+            if file.stem.startswith(Path(answer.path).stem) and file.read_bytes() == content:
+                return file
+        name = folder_for(answer, self._least_confidence)
+        if name not in (answer.text, UNSURE, UNFAMILIAR):
+            write_beside(self._folder / name / CLASS_NAME, answer.text.encode())
+        return write_beside(self._folder / name / os.path.basename(answer.path), content)

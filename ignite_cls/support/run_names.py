@@ -13,6 +13,8 @@ SAMPLE_IMAGE = re.compile(r"\d_\w*\.png")
 BATCH_PICTURE = "check_batch.png"
 UNSURE, UNFAMILIAR = "_unsure", "_unfamiliar"
 """The folders of ``predict --sort-into`` that are no classes."""
+CLASS_NAME = ".ignite_cls.class"
+"""In one of its other folders: the class's real name, where no folder can have that."""
 
 
 def was_written_by_a_run(config: Path) -> bool:

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ignite_cls import Prediction, Predictor, train
+from ignite_cls.data.sources.files import ImageFolder
 from ignite_cls.inference.label_next import most_worth_labelling
-from ignite_cls.inference.sorting import folder_for
+from ignite_cls.inference.sorting import Sorter, folder_for
 from tests.support.configs import folder_config, merged, with_transforms
 from tests.support.toy_jobs import write_marks
 
@@ -56,6 +57,17 @@ def test_sorting_copies_and_overwrites_nothing_and_init_reads_the_result(cli, cl
     assert "lies in sorted" in cli("predict", classifier_run, "sorted", "--sort-into", "sorted/again", status=2).err
 
 
+def test_sorted_classes_keep_their_names_and_corrections_stay():
+    for number, level in enumerate((0, 200)):
+        Image.new("L", (8, 8), level).save(f"{number}.png")
+    answers = [Prediction("cats/dogs: N?", 1.0, "0.png"), Prediction("birds", 1.0, "1.png")]
+    first, second = map(Sorter(Path("sorted"), 0.5).copy, answers)
+    moved = second.rename(first.with_name(second.name))
+    assert [*map(Sorter(Path("sorted"), 0.5).copy, answers)] == [first, moved]
+    source = ImageFolder("sorted")
+    assert [*map(source.label, range(len(source)))] == ["cats/dogs: N?"] * 2
+
+
 @given(st.text(".\\/a~:\0 ", max_size=6))
 def test_a_class_name_never_leads_out_of_the_folder(name):
     folder = folder_for(Prediction(name, 1.0), 0.5)
@@ -77,6 +89,8 @@ def test_label_next_works_from_an_export(cli, classifier_run, pictures):
     picks = [
         cli("predict", x, pictures / "val", "--label-next", 3, "--json").lines for x in (classifier_run, "model.onnx")
     ]
+    table = cli("predict", "model.onnx", pictures / "val", "--label-next", 3, "--csv", "--min-confidence", 1).out
+    assert table.count(".png") + table.count(".jpg") == 3
     assert len({x["path"] for x in picks[0]}) == 3 and [x["path"] for x in picks[0]] == [x["path"] for x in picks[1]]
 
 

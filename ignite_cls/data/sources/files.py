@@ -13,12 +13,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import listed, one_line
-from ...files.filesystem import exists, file_size, is_in_archive
+from ...files.filesystem import exists, file_size, is_in_archive, read_bytes
 from ...files.folders import files_in, holds_a_run, is_among, is_image_file, subfolders, walk_files, walk_images
 from ...files.image_input import read_file
 from ...files.string_table import StringTable
 from ...formats.labels import class_name
 from ...images.decoding import MissingImage, UnreadableImage
+from ...support.run_names import CLASS_NAME
 from ..readers.image_finder import locate, prefix_of
 from ..readers.split_names import role_of
 from .base import Source, existing_folder
@@ -81,6 +82,13 @@ class ImageFiles(Source):
         return [name]
 
 
+def _class_of(folder: Path) -> str:
+    """``predict --sort-into`` escapes what a folder's name cannot hold, and leaves the real name inside."""
+    if "%" in folder.name and exists(folder / CLASS_NAME):
+        return class_name(read_bytes(folder / CLASS_NAME).decode(errors="replace"))
+    return class_name(folder.name)
+
+
 class ImageFolder(ImageFiles):
     """A folder with one subfolder for each class.
 
@@ -100,10 +108,10 @@ class ImageFolder(ImageFiles):
         self.malformed = [(one_line(file), "it is in no class folder") for file in loose]
         others, empty = list[str](), list[Path]()
         for folder in folders:
-            count_before, others_before = len(self), len(others)
+            label, count_before, others_before = _class_of(folder), len(self), len(others)
             for path in walk_files(folder, frozenset({os.path.realpath(root)}), exclude):
                 if is_image_file(path):
-                    self._add(path, class_name(folder.name))
+                    self._add(path, label)
                 else:
                     others.append(path)
             if len(self) == count_before and holds_a_run(folder):
