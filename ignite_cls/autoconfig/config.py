@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +31,7 @@ from ..tasks.recognition.scripts import characters_of
 from .aims import with_aims
 from .classifier import classifier_recipe
 from .config_text import config_text
-from .data_sections import DataSections
+from .data_sections import DataSections, with_groups
 from .own_model import own_model_recipe
 from .recipe import Recipe
 from .recogniser import recogniser_recipe
@@ -60,7 +60,7 @@ def hints_of(task: str | None = None, **options: Any) -> Hints:
 def starter_for(
     place: Path, project: Project, run_name: str, dictionary_path: Path, hints: Hints, pretrained: Sequence[str]
 ) -> Starter:
-    planner = Planner(place, project, hints, next(iter(pretrained), None), rivals=pretrained[1:])
+    planner = Planner(place, project, hints, pretrained)
     return planner.starter(planner.usual_recipe(), f"output/{run_name}", dictionary_path)
 
 
@@ -68,10 +68,10 @@ class Planner:
     """Reads the data once, and then makes a config of any recipe.
 
     Args:
-        pretrained: A model's name, a file, a folder, 'none', or None for the best that can be had.
+        starts: A model's name, a file, a folder or 'none'. Among several published recognisers, the labels' letters
+            decide. Without any, it is the best that can be had.
         cross_validates: Whether a classifier can do without held-out data.
-        mixed: A ``MixedDataSet`` to train on, in place of the training data that is found and that it includes.
-        rivals: More published recognisers, among which the labels' letters decide.
+        extend: Given the training data that is found, a ``MixedDataSet`` of it and more, if there is more.
     """
 
     def __init__(
@@ -79,14 +79,14 @@ class Planner:
         place: Path,
         project: Project,
         hints: Hints,
-        pretrained: str | None,
+        starts: Sequence[str] = (),
         cross_validates: bool = False,
-        mixed: Dataset | None = None,
-        rivals: Sequence[str] = (),
+        extend: Callable[[Reading], Dataset | None] | None = None,
     ) -> None:
-        pretrained, own = named_start(pretrained)
-        self._starts = [str(name) for name in (pretrained, *(named_start(each)[0] for each in rivals)) if name]
-        if rivals and (others := [name for name in self._starts if not reads_text(name)]):
+        named = [*map(named_start, starts)]
+        self._starts = [name for name, _ in named]
+        pretrained, own = named[0] if named else (None, None)
+        if len(named) > 1 and (others := [name for name in self._starts if not reads_text(name)]):
             raise UserError(f"{others[0]} cannot be combined with other starts. Name it alone.")
         if own and hints.bands:
             raise UserError(f"{pretrained} brings its own way of reading images. Leave out --bands.")
@@ -94,7 +94,7 @@ class Planner:
         if implied and hints.kind and (implied == "recognition") != (hints.kind == "text"):
             raise UserError(f"{pretrained} is a model for {implied}, but --task says otherwise. Remove one of the two.")
         found = _splits_for(place, hints, None if hints.kind or not implied else LABELS_OF[implied])
-        if mixed:
+        if extend and (mixed := extend(with_groups(found))):
             settled = replace(found.train.hints, kind=found.train.kind)
             found = replace(found, train=replace(found.train, dataset=mixed, hints=settled, table=None))
         train = found.train
@@ -193,9 +193,9 @@ def _splits_for(data: Path, hints: Hints, implied: LabelKind | None) -> FoundSpl
     return splits_at(data, replace(hints, kind=implied or hints.kind))
 
 
-def named_start(name: str | None) -> tuple[str | None, TrainedModel | None]:
+def named_start(name: str) -> tuple[str, TrainedModel | None]:
     """As a config spells it, from any working directory. A model file of ours is also opened."""
-    if name is None or name == "none":
+    if name == "none":
         return name, None
     path = os.path.abspath(os.path.expanduser(name.removeprefix("hf:")))
     if (file := published_file(Path(path))) != Path(path):

@@ -15,6 +15,7 @@ from ..data.grouping.record import PictureRecord
 from ..data.grouping.separation import Novelty, Separator
 from ..data.holding_out import Strata, has_groups, in_named_fold, in_share
 from ..data.layouts.label_choice import as_column
+from ..data.layouts.reading import Reading
 from ..data.layouts.splits import FoundSplits
 from ..data.layouts.table_splits import fold_column, group_column
 from ..data.readers.table import Column
@@ -25,6 +26,16 @@ from ..errors import UserError, listed
 from .training_data import Project, TrainingData
 
 _HELD_OUT_SHARES, _FEWEST_GROUPS = (0.1, 0.2), 3  # one or two groups say next to nothing of the others
+
+
+def with_groups(found: FoundSplits) -> Reading:
+    """The training data, with the column of groups that the user has named or that holding out needs."""
+    train, wanted = found.train, found.train.hints.group_column
+    if wanted and train.table:
+        train.table.position_of(as_column(wanted, train.table), "--group-column")
+        return train.with_keys({"group_column": as_column(wanted, train.table)})
+    column = None if wanted or "eval" in found.others else group_column(train)
+    return train.with_keys({"group_column": column}) if column else train
 
 
 class DataSections:
@@ -39,13 +50,13 @@ class DataSections:
         self, found: FoundSplits, project: Project, earlier: PictureRecord, max_lost_share: float, holds_out: bool
     ) -> None:
         self._found, self._train, self._project = found, found.train, project
-        self._readings = {"Train": found.train} | {role.title(): each for role, each in found.others.items()}
+        self._readings = {"Train": with_groups(found)} | {role.title(): each for role, each in found.others.items()}
         self._notes = list(found.notes)
         self._holding_out: dict[str, Any] = {}
         self.reasons: dict[str, str] = {}
         """For the config's comments, by dotted key."""
         self._held_out, self._held_out_count = "", 0
-        self._add_groups()
+        self._group_the_others()
         self._strata: Strata = self._train.tag_reader or self._train.kind == "classes"
         self.separator = Separator(self._readings["Train"].samples, self._strata, earlier)
         self._counts = {"Train": self._count_of("Train", self.separator.unreadable, max_lost_share)}
@@ -64,14 +75,11 @@ class DataSections:
     def _set(self, title: str, **keys: Any) -> None:
         self._readings[title] = self._readings[title].with_keys(keys)
 
-    def _add_groups(self) -> None:
+    def _group_the_others(self) -> None:
         wanted = self._train.hints.group_column
         for title, reading in self._readings.items():
-            if wanted and reading.table and (title == "Train" or wanted in reading.table.headings):
-                reading.table.position_of(as_column(wanted, reading.table), "--group-column")
+            if title != "Train" and wanted and reading.table and wanted in reading.table.headings:
                 self._set(title, group_column=as_column(wanted, reading.table))
-        if not wanted and "Eval" not in self._readings and (column := group_column(self._train)):
-            self._set("Train", group_column=column)
 
     def _note_groups(self) -> None:
         groups = self.separator.groups

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -48,8 +48,11 @@ def label_kind(labels: Sequence[str], sizes: np.ndarray, hint: LabelKind | None)
     return "text" if hint or are_short_words or np.median(aspects) >= 1.2 else "classes"
 
 
-def signs_of_misreading(samples: Samples, kind: LabelKind) -> list[str]:
-    """Each is a clause about the labels. Generated samples are not looked at."""
+def signs_of_misreading(samples: Samples, kind: LabelKind, other_classes: Collection[str] = ()) -> list[str]:
+    """Each is a clause about the labels. Generated samples are not looked at.
+
+    ``other_classes`` are those of a model that these samples are for. With them, one class is enough.
+    """
     real = samples.without_generated()
     located = [real.locate(sample) for sample in real.spread(_LABELS_INSPECTED)]
     labels = [part.source.label(row).strip() for part, row in located]
@@ -64,7 +67,10 @@ def signs_of_misreading(samples: Samples, kind: LabelKind) -> list[str]:
     are_named_by_hand = not any(part.source.numbers_are_indices for part in real.parts)
     if not are_named_by_hand:
         signs += [*_measurements(labels), *_several_tags(set(labels)), *_several_rows(real)]
-    return signs + list(_signs_in_classes(Counter(label.strip() for label in real.labels())))
+    counts = Counter(label.strip() for label in real.labels())
+    if len(names := [name for name in counts if name]) == 1 and not other_classes:
+        signs.append(f"there is only one class, {_examples(names)}")
+    return signs + list(_signs_in_classes(counts))
 
 
 def report_misreading(samples: Samples, kind: LabelKind, findings: Findings, is_trusted: bool) -> None:
@@ -115,9 +121,7 @@ def _signs_in_text(labels: list[str], names: list[str], file: Path) -> Iterator[
 
 def _signs_in_classes(counts: Counter[str]) -> Iterator[str]:
     names = [name for name in counts if name]
-    if len(names) == 1:
-        yield f"there is only one class, {_examples(names)}"
-    elif len(names) >= 0.75 * counts.total() and counts.total() >= 8:
+    if len(names) >= 0.75 * counts.total() and counts.total() >= 8:
         yield f"there are {len(names):,} classes for {counts.total():,} samples, such as {_examples(names)}"
     spellings = Counter(name.casefold() for name in names)
     if twins := [name for name in names if len(name) > 2 and spellings[name.casefold()] > 1]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..errors import UserError
 from ..evaluation.features import Extracted
 from ..handlers.core.collective import broadcast, rank
 from ..training.linear_head import HeadInputs
-from ..training.teacher import unlabelled_pictures
+from ..training.teacher import digests_of, unlabelled_pictures, without_copies
 from .trials import Trial, whole
 from .workbench import Workbench
 
@@ -23,21 +23,25 @@ logger = logging.getLogger(__name__)
 _FEWEST = 16
 
 
-def check_unlabelled(folder: str, labelled: list[Samples]) -> None:
-    """Raises unless it has pictures, and none of them is one that is to be scored."""
+def pool_in(folder: str) -> Samples:
+    """The unlabelled pictures that may be used."""
     try:
-        pictures = unlabelled_pictures(folder, 1 << 30)
+        return unlabelled_pictures(folder)
     except ValueError as error:
         raise UserError(f"--unlabelled: {error}.") from None
-    scored = {os.path.realpath(source.name(row)) for samples in labelled for source, row in samples}
-    for source, row in pictures:
-        if os.path.realpath(source.name(row)) in scored:
-            raise UserError(f"--unlabelled: {source.name(row)} is in the data too. Name a folder of other pictures.")
 
 
 class Distiller:
-    def __init__(self, bench: Workbench, folder: str) -> None:
+    """``labelled`` are the samples of all the splits, whose copies in the folder are not learnt from."""
+
+    def __init__(self, bench: Workbench, folder: str, labelled: Sequence[Samples]) -> None:
         self._bench, self._folder, self._trials = bench, folder, bench.trials
+        self._labelled, pool = digests_of(labelled), pool_in(folder)
+        copies = len(pool) - len(without_copies(pool, self._labelled))
+        if copies == len(pool):
+            raise UserError(f"--unlabelled: each picture in {folder} is in the data too. Name a folder of others.")
+        if copies:
+            logger.info("  %s unlabelled pictures are in the data too, and are passed over.", f"{copies:,}")
 
     def try_one(self, share: float) -> bool:
         """On as many pictures as that share of the spare time allows."""
@@ -73,7 +77,7 @@ class Distiller:
     def unlabelled_features(self, design: Design) -> list[Extracted]:
         """As ``HeadInputs`` takes them."""
         assert design.teaching is not None
-        pictures = unlabelled_pictures(self._folder, design.teaching.count)
+        pictures = without_copies(unlabelled_pictures(self._folder, design.teaching.count), self._labelled)
         extractor, members = self._bench.extractor(pictures, np.arange(len(pictures))), design.members + design.teachers
         found = [self._bench.kept_features(member, extractor, f"unlabelled{len(pictures)}") for member in members]
         if not len(found[0].ids):

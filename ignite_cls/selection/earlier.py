@@ -3,77 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from ..autoconfig.stacks import Stack
-from ..config.section import Section
-from ..data.grouping.fingerprints import file_digests
-from ..data.grouping.record import PictureRecord
-from ..data.samples import Samples
-from ..data.sources.catalogue import read_samples
-from ..errors import UserError, first_line, listed
+from ..data.layouts.reading import Hints
+from ..errors import UserError, listed
 from ..models.feature_stack import NAME
 from ..models.members import Member
 from ..models.weights import read_checkpoint
-from ..support.console import without_notices
 from ..support.run_names import model_file_at
 from ..support.text_files import user_path
+from .old_data import OldData
 
 _NOTICEABLE = 0.02
-_SHARED_BY_CHANCE = 0.1
-"""A new batch may repeat so much of the old one."""
-_OF_A_RECIPE = ("transforms", "samples_per_epoch")
 
 
 @dataclass(frozen=True)
 class Earlier:
+    """The model that a fit starts from."""
+
     file: str
     members: Stack
     """Empty unless it is a ``feature_stack``."""
-    labels: list[str]
+    classes: list[str]
+    """Empty for a recogniser."""
     recalls: dict[str, float | None]
-    dataset: dict[str, Any] = field(default_factory=dict)
-    """That it was trained on."""
-    pictures: PictureRecord | None = None
+    data: OldData | None
+    """None if the file does not say which pictures it learnt from."""
 
     @classmethod
     def at(cls, place: str) -> Earlier:
         file = model_file_at(user_path(place)).absolute()
         stored = read_checkpoint(file, "--from: the model")
-        if (stored.get("network") or {}).get("kind") != NAME:
-            return cls(str(file), (), [], {})
-        members = tuple(Member(**each) for each in stored["config"]["Architecture"]["members"])
-        dataset = {key: value for key, value in stored["config"]["Train"]["dataset"].items() if key not in _OF_A_RECIPE}
-        recalls, pictures = _recalls(stored["evaluation"] or {}), PictureRecord.stored_in(stored, str(file))
-        return cls(str(file), members, stored["task"]["labels"], recalls, dataset, pictures)
+        is_stack, task = (stored.get("network") or {}).get("kind") == NAME, stored.get("task") or {}
+        members = tuple(Member(**each) for each in stored["config"]["Architecture"]["members"]) if is_stack else ()
+        classes = task["labels"] if task.get("kind") in ("classification", "multi_label") else []
+        return cls(str(file), members, classes, _recalls(stored.get("evaluation") or {}), OldData.of(stored, str(file)))
 
-    def mixed_with(self, dataset: dict[str, Any], samples: Samples) -> dict[str, Any] | None:
-        """Its own training data together with that. None if that has the old pictures already."""
-        if not self.pictures:
-            return None
-        # Each old picture has two digests.
-        shared, fewer = (
-            np.isin(file_digests(samples), self.pictures.seen).sum(),
-            min(len(samples), len(self.pictures.seen) / 2),
-        )
-        if shared > _SHARED_BY_CHANCE * fewer:
-            return None
-        try:
-            with without_notices():
-                read_samples(Section.of(self.dataset, self.file, "Train.dataset", trusted=False), {"encoding": None})
-        except UserError as error:
-            raise UserError(
-                f"The data has only new pictures, and those of {self.file} cannot be read ({first_line(error)}). "
-                "Put the old and the new in one folder, or leave out --from."
-            ) from None
-        sources = self.dataset["sources"] if self.dataset["name"] == "MixedDataSet" else {"batch_1": self.dataset}
-        return {"name": "MixedDataSet", "sources": {**sources, f"batch_{len(sources) + 1}": dataset}}
+    def added_to(self, hints: Hints) -> Hints:
+        """A new batch need not have all the classes, where the old pictures bring the others."""
+        return replace(hints, classes=frozenset(self.classes)) if self.data else hints
 
     def require_its_classes(self, labels: Collection[str]) -> None:
-        if lacking := [label for label in self.labels if label not in labels]:
+        if lacking := [label for label in self.classes if label not in labels]:
             raise UserError(
                 f"The data has no {listed(lacking)}, which {self.file} knows. The new model learns from this data "
                 "alone, so give it the old pictures too, or leave out --from."

@@ -2,51 +2,30 @@
 
 from __future__ import annotations
 
-import json
 import logging
-import shlex
-import time
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from ..autoconfig import stacks
 from ..autoconfig.config import Planner, named_start, reads_text
-from ..autoconfig.stacks import Design
+from ..autoconfig.stacks import member_sizes
 from ..data.grouping.record import listing_digest
 from ..errors import UserError, one_line
-from ..formats.versions import VERSIONS
-from ..handlers.core.collective import broadcast, rank
-from ..handlers.core.plain_values import plain
-from ..models.stack_starts import LIBRARIES
-from ..reporting.runs import Run
+from ..models.members import Member
+from ..models.stack_starts import LIBRARIES, start_weights
 from ..runtime.launch import on_main
 from ..support.durations import spelt
-from ..training.concluding import tell_scores
-from ..training.linear_head import HeadInputs
 from ..training.run_files import read_summary
 from ..training.run_folder import RunFolder
-from ..training.trying import command_to_try
-from .distilling import Distiller, check_unlabelled
-from .earlier import Earlier, change_lines
+from .distilling import pool_in
+from .earlier import Earlier
 from .folder import FitFolder, digest_of
 from .job import Clock, Job, default_seconds
 from .one_recipe import fit_one_recipe
-from .report import search_report
-from .search import NoStart, Search
-from .training_runs import TrainingRuns
-from .trials import Trial, logits_of_the_choice
-from .tuning import Tuner
-from .winner import Winner
-from .workbench import Space, Workbench
+from .search import NoStart
+from .stack_fit import StackFit
+from .starts import download
 
 logger = logging.getLogger(__name__)
-
-_MOST_SAMPLES = 100_000
-_SECONDS_FOR_LARGE_STARTS = 600
-_PUBLISHING_SHARE = 0.06
-"""Of the time, for the models that are written on the way."""
-_LEAST_LEAD = 5
-"""The seconds by which such a model must come before the last one."""
 
 
 def run_fit(job: Job) -> dict[str, Any]:
@@ -54,154 +33,61 @@ def run_fit(job: Job) -> dict[str, Any]:
     if job.unlabelled and not job.max_latency:
         raise UserError("--unlabelled lets a slow model teach a quick one. Say how quick with --max-latency.")
     earlier = Earlier.at(job.earlier) if job.earlier else None
-    starts, (only_start, *rivals) = _starts_of(job, earlier)
-    planner = Planner(
-        job.data, job.project, job.hints, only_start, cross_validates=only_start is None, rivals=[*map(str, rivals)]
-    )
-    if earlier and (
-        mixed := earlier.mixed_with(planner.sections.sections({})["Train"]["dataset"], planner.data.train.samples)
-    ):
-        logger.info("The data has only new pictures, so those that %s learnt from are added.", one_line(earlier.file))
-        planner = Planner(job.data, job.project, job.hints, None, cross_validates=True, mixed=mixed)
-    count, is_text = len(planner.data.train.labels), not planner.classes
-    if is_text and starts:
-        raise UserError(f"{starts[0]} reads no text. Name a PP-OCR recogniser, or pass --task.")
-    clock = Clock(job.seconds or default_seconds(count, is_text), job.started)
+    backbones, whole_models = _named_starts(job, earlier)
+    planner = _planner(job, earlier, whole_models, cross_validates=not whole_models)
+    is_text = not planner.classes
+    if is_text and backbones:
+        raise UserError(f"{backbones[0]} reads no text. Name a PP-OCR recogniser, or pass --task.")
+    clock = Clock(job.seconds or default_seconds(len(planner.data.train.labels), is_text), job.started)
     logger.info("Fitting for at most %s: %s.", spelt(clock.seconds), planner.description)
     for line in planner.account():
         logger.info("  %s", one_line(line))
+    for name in backbones:  # a wrong name is told before the folder is taken
+        download(name, clock)
+        start_weights(Member(name, member_sizes(planner.data)[0]))
 
-    folder, lock, samples = FitFolder(job.out), RunFolder(str(job.out)), planner.data.train.samples
-    options = job.hints, job.max_latency, job.pretrained, job.earlier, job.unlabelled
+    folder, lock = FitFolder(job.out), RunFolder(str(job.out))
     on_main(lock.lock)
     try:
-        folder.claim(digest_of(listing_digest(samples), samples.content_digest(), *options))
+        folder.claim(_identity(job, planner, earlier))
         if (summary := on_main(lambda: read_summary(job.out))).get("fit"):
             logger.info("%s is finished. To search again, choose another --out.", job.out)
             return summary
-        if only_start is None and not is_text:
-            try:
-                return _Fit(job, planner, clock, folder, earlier, starts).run()
-            except NoStart:
-                planner = Planner(job.data, job.project, job.hints, None)
+        if not whole_models and not is_text:
+            with suppress(NoStart):
+                return StackFit(job, planner, clock, folder, earlier, backbones).run()
+            planner = _planner(job, earlier, [], cross_validates=False)
     finally:
         lock.unlock()
     if job.max_latency:
-        raise UserError("--max-latency needs pretrained classifiers from timm or hf to choose among. Leave it out.")
+        raise UserError(
+            "--max-latency is for a search among pretrained classifiers from timm or hf, and there is none for text, "
+            "from a model file or with no start at hand. Leave it out."
+        )
     return fit_one_recipe(planner, clock, folder)
 
 
-def _starts_of(job: Job, earlier: Earlier | None) -> tuple[list[str], Sequence[str | None]]:
-    """Those that the user named for a search, or else those from which ``init``'s recipe may start."""
-    names = [str(named_start(name)[0]) for name in job.pretrained]
-    names += [earlier.file] if earlier and not earlier.members else []
-    alone = [name for name in names if not name.startswith(LIBRARIES) or reads_text(name)]
-    if alone and (len(names) > len(alone) or (earlier and earlier.members)):
-        raise UserError(f"{alone[0]} cannot be combined with other starts. Name it alone.")
-    return ([], alone) if alone else (names, [None])
+def _named_starts(job: Job, earlier: Earlier | None) -> tuple[list[str], list[str]]:
+    """The backbones that are named for a search, and the whole models that are named to be trained on. Never both."""
+    names = [named_start(name)[0] for name in job.pretrained]
+    if earlier and not earlier.members:
+        names.append(earlier.file)
+    backbones = [name for name in names if name.startswith(LIBRARIES) and not reads_text(name)]
+    whole_models = [name for name in names if name not in backbones]
+    if whole_models and (backbones or (earlier and earlier.members)):
+        raise UserError(f"{whole_models[0]} cannot be combined with other starts. Name it alone.")
+    return backbones, whole_models
 
 
-class _Fit:
-    """A search among stacks of pretrained models, from its first trial to its report."""
+def _planner(job: Job, earlier: Earlier | None, starts: list[str], cross_validates: bool) -> Planner:
+    hints = earlier.added_to(job.hints) if earlier else job.hints
+    extend = earlier.data.joined_with if earlier and earlier.data else None
+    return Planner(job.data, job.project, hints, starts, cross_validates, extend)
 
-    def __init__(
-        self, job: Job, planner: Planner, clock: Clock, folder: FitFolder, earlier: Earlier | None, named: list[str]
-    ) -> None:
-        self._job, self._clock, self._folder, self._earlier, data = job, clock, folder, earlier, planner.data
-        if data.training > _MOST_SAMPLES:
-            raise UserError(f"fit takes up to {_MOST_SAMPLES:,} training pictures. For more, use init and train.")
-        if job.unlabelled:
-            check_unlabelled(job.unlabelled, planner.all_samples)
-        self._runs = TrainingRuns(planner, folder)
-        for note in self._runs.recipe_of(Design(())).notes:
-            logger.info("  %s", one_line(note))
-        survey = self._runs.survey()
-        if earlier:
-            earlier.require_its_classes(survey.task.labels)
-        is_ample = survey.runtime.device.type != "cpu" or clock.seconds >= _SECONDS_FOR_LARGE_STARTS
-        more = stacks.SMALL_STARTS if job.max_latency else stacks.LARGE_STARTS if is_ample else []
-        sizes, first = stacks.member_sizes(data), earlier.members if earlier else ()
-        space = Space(
-            named or stacks.STARTS + more, sizes, stacks.may_mirror(data), job.max_latency, first, bool(named)
-        )
-        self._bench = bench = Workbench(space, survey, data.validation + data.test, clock, folder)
-        self._tuner = Tuner(bench, self._runs)
-        self._distiller = Distiller(bench, job.unlabelled) if job.unlabelled else None
 
-    def run(self) -> dict[str, Any]:
-        bench, published, spent = self._bench, None, 0.0
-        for leader in Search(bench, self._tuner, self._distiller).leaders():
-            self._folder.write_trials(self._records())
-            cost = bench.publishing_seconds(leader.design)
-            is_cheap = spent + cost < _PUBLISHING_SHARE * self._clock.spent and not bench.unsearched
-            is_end_near = bench.spare_seconds() < 3 * cost + _LEAST_LEAD
-            if not is_end_near and (published is None or (leader is not published and is_cheap)):
-                self._publish(leader.design, is_last=False)
-                published, spent = leader, spent + cost
-        return self._conclude(bench.leader())
-
-    def _publish(self, design: Design, is_last: bool) -> Winner:
-        members, teachers = ([*map(self._bench.all_features, stack)] for stack in (design.members, design.teachers))
-        unlabelled = self._distiller.unlabelled_features(design) if self._distiller and teachers else ()
-        weights, logits = self._tuner.result_of(design.tuning) if design.tuning else (None, None)
-        started = time.perf_counter()
-        winner = Winner(self._runs, design, HeadInputs(members, logits, teachers, unlabelled), weights, is_last)
-        solving = self._bench.solving_seconds(self._bench.count, self._bench.trials.width(design.members))
-        taken = broadcast(time.perf_counter() - started) - solving
-        self._bench.slowness = max(1.0, self._bench.slowness * taken / self._bench.publishing_seconds(design))
-        return winner
-
-    def _records(self) -> list[dict[str, Any]]:
-        trials = self._bench.trials
-        return [
-            {
-                "trial": number,
-                "title": trial.design.title,
-                trials.labels.score_name: trial.score,
-                "loss": trial.loss,
-                "latency_ms": round(1000 * trials.latency(trial.design), 2),
-                **trial.design.described(),
-            }
-            for number, trial in enumerate(trials.done, 1)
-        ]
-
-    def _conclude(self, leader: Trial) -> dict[str, Any]:
-        trials, folder, winner = self._bench.trials, self._folder, self._publish(leader.design, is_last=True)
-        # Any better trial came too late to be finished.
-        rivals = [trial for trial in self._bench.contenders() if trial.rank >= leader.rank]
-        correction = logits_of_the_choice(rivals, trials.labels) - leader.logits
-        scores, samples = winner.scores(self._bench.ids, correction)
-        found: dict[str, Any] = {
-            "winner": leader.design.title,
-            "trials": len(trials.done),
-            "latency_ms": round(1000 * trials.latency(leader.design), 2),
-            "latency_through": "ONNX Runtime" if self._job.max_latency else "PyTorch",
-        }
-        if self._earlier:
-            found["recall_before_and_after"] = self._earlier.changes(scores["best"])
-        summary = plain({"format_version": VERSIONS["summary"], "finished": True, **scores, "fit": found})
-        experiment = winner.experiment
-        # Where not even one heatmap fits in, the report goes without.
-        spare = self._clock.left - self._bench.closing_seconds
-        spare *= spare > self._bench.heatmap_seconds(leader.design)
-        if rank() == 0:
-            run = Run(
-                folder.path.name, {}, summary, [], summary["best"], experiment.task, experiment.splits.training_samples
-            )
-            run.samples, run.estimate = samples, summary["estimate"]
-            run.model, run.heatmap_seconds = experiment.trained.for_inference("the winner"), spare
-            curve = trials.learning_curve(leader.design.members)
-            folder.write("report.html", search_report(run, self._records(), trials.labels.score_name, curve))
-        summary["fit"]["seconds"] = round(self._clock.spent, 1)
-        folder.write("summary.json", json.dumps(summary, indent=2) + "\n")
-        folder.clear_work()
-
-        logger.info("Winner of %d trials: %s.", found["trials"], one_line(found["winner"]))
-        logger.info("One picture takes %.1f ms on one core, through %s.", found["latency_ms"], found["latency_through"])
-        tell_scores({key: value for key, value in summary.items() if key != "best"}, experiment)
-        for line in change_lines(found["recall_before_and_after"]) if self._earlier else ():
-            logger.info("%s", one_line(line))
-        logger.info("The report is %s", shlex.quote(str(folder.path / "report.html")))
-        if rank() == 0 and (command := command_to_try(experiment, folder.path / "best.pth")):
-            logger.info("Try it: %s", one_line(command))
-        return summary
+def _identity(job: Job, planner: Planner, earlier: Earlier | None) -> str:
+    """A digest of all that the result depends on, but for the time."""
+    sets = [*planner.all_samples, *([pool_in(job.unlabelled)] if job.unlabelled else [])]
+    contents = [(listing_digest(samples), samples.content_digest()) for samples in sets]
+    start = earlier and (earlier.file, earlier.members, earlier.recalls)
+    return digest_of(contents, job.hints, job.max_latency, job.pretrained, start)

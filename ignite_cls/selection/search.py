@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 _FIRST_LOOK, _TEACHER_LOOK, _EARLY_TUNING, _LATER_LOOK = 0.22, 0.15, 0.7, 0.9
 """The share of the spare time that each may take."""
 _STARTS_BEFORE_TUNING, _LEAST_FOR_TWO_STARTS = 3, 12
+_TEACHERS = slice(1, 3)
+"""The larger ones among the usual starts."""
 
 
 class NoStart(UserError):
@@ -68,7 +70,7 @@ class Search:
         if not self._trials.done:
             return
         if self._distiller:
-            for name in space.starts[1:3]:
+            for name in space.starts if space.are_named else space.starts[_TEACHERS]:
                 yield self._try_one_of([Member(name, size) for size in space.sizes], _TEACHER_LOOK, is_teacher=True)
             yield self._distiller.try_one(_LATER_LOOK)
         if self._tuner.is_promising():
@@ -100,8 +102,10 @@ class Search:
             largest = min(sizes.index(tuple(each.size)) for each in ranked if each.start == member.start)
             yield [Member(member.start, size) for size in sizes[:largest]]
         for member in leading:
-            yield [Member(member.start, size) for size in sizes[sizes.index(tuple(member.size)) + 1 :][:2][-1:]]
-            yield [replace(member, mirror=True)] * self._space.may_mirror
+            if smaller := sizes[sizes.index(tuple(member.size)) + 1 :]:
+                yield [Member(member.start, smaller[1] if len(smaller) > 1 else smaller[0])]
+            if self._space.may_mirror:
+                yield [replace(member, mirror=True)]
 
     def _try_one_of(self, choices: Sequence[Member], share: float, is_teacher: bool = False) -> bool:
         """The first that is new, and that the limits allow. A teacher may have any latency."""
@@ -121,8 +125,8 @@ class Search:
 
     def _is_hopeless(self, start: Start, member: Member) -> bool:
         """Without the cost of an export."""
-        limit = self._space.max_latency
-        return bool(limit and self._bench.survey.runtime.device.type == "cpu" and start.seconds(member) > 2 * limit)
+        limit, is_on_cpu = self._space.max_latency, self._bench.survey.runtime.device.type == "cpu"
+        return bool(limit and is_on_cpu and not start.was_exported(member) and start.seconds(member) > 2 * limit)
 
     def _is_quick_enough(self, start: Start, member: Member) -> bool:
         if not self._space.max_latency:

@@ -102,6 +102,10 @@ class Start:
 
         return broadcast(min(times_of(step, 3))) / len(images)
 
+    def was_exported(self, member: Member) -> bool:
+        """Whether its export has been timed."""
+        return (member, True) in self._latencies
+
     def latency(self, member: Member, exported: bool) -> float:
         """Of one picture on one core: through ONNX Runtime if ``exported``, and else through torch."""
         if (member, exported) not in self._latencies:

@@ -94,7 +94,8 @@ class Workbench:
         self.folder.keep(f"step_{self._steps:04}", kept)
 
     def _restore(self) -> None:
-        for self._steps, kept in enumerate(self.folder.kept("step_*"), 1):  # noqa: B020
+        for kept in self.folder.kept("step_*"):
+            self._steps += 1
             self.trials.done += map(Trial.of, kept["trials"])
             if "owner" in kept:
                 owner, own = Design.of(kept["owner"]), Pass(Extracted(self.ids, kept["blocks"]), *kept["costs"])
@@ -171,7 +172,8 @@ class Workbench:
         if not self.trials.done:
             return math.inf
         design, for_heatmaps = self.leader().design, _HEATMAP_SHARE * self.clock.seconds
-        for_heatmaps *= for_heatmaps > self.heatmap_seconds(design)
+        if for_heatmaps <= self.heatmap_seconds(design):
+            for_heatmaps = 0
         return self.clock.left - self.finishing_seconds(design) - for_heatmaps
 
     def finishing_seconds(self, design: Design) -> float:

@@ -98,7 +98,8 @@ class LinearHead(Handler):
             )
         self._model, self._samples, self._solved_step = model, samples, -1
         self._tuning = CrossTuning(experiment, model.tuned) if model.tuned else None
-        self._teacher = Teacher(teacher) if teacher else None
+        labelled = [samples, *(split.whole or split.samples for split in experiment.splits.scored)]
+        self._teacher = Teacher(teacher, labelled) if teacher else None
         if self._teacher and experiment.pictures:
             metadata["pictures"] = self._teacher.added_to(experiment.pictures).describe()
         self.inputs: HeadInputs | None = None

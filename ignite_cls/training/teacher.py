@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,16 @@ def unlabelled_pictures(folder: str, count: int = MOST_UNLABELLED) -> Samples:
     return Samples([Part(source, np.arange(len(source)))]).spread_samples(count)
 
 
+def digests_of(sets: Iterable[Samples]) -> np.ndarray:
+    """Of all their files."""
+    return np.concatenate([*map(file_digests, sets)])
+
+
+def without_copies(pictures: Samples, labelled: np.ndarray) -> Samples:
+    """Of the files with those digests. A picture that is scored must not be learnt from."""
+    return pictures.keeping(~np.isin(file_digests(pictures), labelled))
+
+
 @dataclass
 class _Options:
     members: Sequence[Section]
@@ -39,8 +49,10 @@ class _Options:
 
 
 class Teacher:
-    def __init__(self, section: Section) -> None:
-        self.pictures = construct(_Options, section).pictures
+    """``labelled`` are the samples of all the run's splits."""
+
+    def __init__(self, section: Section, labelled: Iterable[Samples]) -> None:
+        self.pictures = without_copies(construct(_Options, section).pictures, digests_of(labelled))
         self._members = parts_in(Member, section["members"], section, "members")
 
     def readers(self, experiment: Experiment) -> list[Reader]:

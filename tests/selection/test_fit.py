@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,16 @@ import torch
 
 from ignite_cls import Predictor, UserError, fit
 from ignite_cls.autoconfig import stacks
+from ignite_cls.config.section import Section
+from ignite_cls.data.layouts.reading import Hints
+from ignite_cls.data.layouts.splits import splits_at
+from ignite_cls.data.sources.catalogue import read_samples
 from ignite_cls.selection import trials, workbench
+from ignite_cls.selection.earlier import Earlier
 from ignite_cls.selection.search import Search
 from ignite_cls.selection.starts import Start
 from ignite_cls.selection.tuning import Tuner
+from ignite_cls.training.linear_head import HeadInputs
 from tests.support.paths import PYTHON
 from tests.support.toy_jobs import write_class_folders, write_colours
 
@@ -88,7 +95,7 @@ def test_from_takes_a_new_class_and_forgets_none(cli, fitted, starts):
     assert "New, by recall: c " in said and Predictor("next").labels == ["a", "b", "c"]
     assert trials_in("next")[0]["title"].split()[0] in fitted[1]["fit"]["winner"]
     shutil.rmtree("more/a")
-    assert "has no a," in cli("fit", "more", "--out", "other", *earlier, status=2).err
+    assert "has no a," in cli("fit", "more", "--out", "other", "--from", "next", status=2).err
 
 
 def test_from_adds_the_old_pictures_to_a_batch_of_new_ones(cli, fitted, starts):
@@ -101,6 +108,56 @@ def test_from_adds_the_old_pictures_to_a_batch_of_new_ones(cli, fitted, starts):
     assert third["estimate"]["acc"]["count"] == 50
     shutil.rmtree("batch")
     assert "cannot be read" in cli("fit", "later", "--out", "other", "--from", "next", status=2).err
+
+
+def test_from_takes_one_new_class_and_a_test_split_of_all(fitted, starts):
+    write_colours(Path("batch/train"), "c", 10, seed=5)
+    write_colours(Path("batch/test"), "abc", 2, seed=6)
+    summary = fit("batch", "next", from_model=fitted[0] / "out", pretrained=starts[0])
+    assert summary["best"]["num_samples"] == 40 and summary["test"]["num_samples"] == 6
+    Path("batch/test/a/0.png").unlink()
+    with pytest.raises(UserError, match="a fit of other data"):
+        fit("batch", "next", from_model=fitted[0] / "out", pretrained=starts[0])
+
+
+def joined(model, folder):
+    """The names and labels that a fit from that model would train on."""
+    earlier = Earlier.at(model)
+    new = splits_at(Path(folder).absolute(), earlier.added_to(Hints())).train
+    samples = read_samples(Section.of(earlier.data.joined_with(new) or new.dataset), {"encoding": None})
+    return {source.name(row): source.label(row) for source, row in samples}
+
+
+def test_a_batch_may_repeat_old_pictures_with_new_labels(fitted, caplog):
+    write_colours(Path("batch"), "ab", 3, seed=5)
+    for number in range(4):
+        shutil.copy(fitted[0] / f"train/a/{number}.png", f"batch/b/again{number}.png")
+    with caplog.at_level("INFO"):
+        labels = joined(fitted[0] / "out", "batch")
+    assert Counter(labels.values()) == {"a": 15 - 4 + 3, "b": 15 + 4 + 3}
+    assert "4 are in the data, and 26 are added" in caplog.text and "no longer there" not in caplog.text
+
+
+def test_what_was_taken_out_of_the_old_data_stays_out_and_is_counted(fitted, caplog):
+    shutil.copytree(fitted[0] / "train", "cleaned", ignore=shutil.ignore_patterns("[01].png"))
+    assert len(joined(fitted[0] / "out", "cleaned")) == 26 and "4 of them are no longer there" in caplog.text
+
+
+def test_a_wrong_name_is_told_before_the_folder_is_taken(fitted, starts):
+    with pytest.raises(UserError, match="resnet_typo"):
+        fit(fitted[0] / "train", "out", pretrained=[starts[0], "timm:resnet_typo"])
+    assert not Path("out").exists()
+
+
+def test_a_pass_that_is_slower_than_its_timing_stays_within_the_latency_limit(monkeypatch, fitted, starts):
+    def seconds(start, member):
+        return 1e-2 if start.was_exported(member) else 1e-5
+
+    monkeypatch.setattr(Start, "seconds", seconds)
+    monkeypatch.setattr(Start, "_exported_latency", staticmethod(lambda *_: 1e-4))
+    monkeypatch.setattr(Start, "_torch_latency", staticmethod(lambda *_: 1.0))
+    summary = fit(fitted[0] / "train", "out", pretrained=starts[0], max_latency="1ms")
+    assert summary["fit"]["latency_ms"] < 1
 
 
 def test_a_test_split_chooses_nothing(fitted, starts):
@@ -216,10 +273,14 @@ def test_a_slow_model_teaches_a_quick_one_and_train_does_the_same(cli, monkeypat
     monkeypatch.setattr(Tuner, "try_one", lambda *_: False)
     write_colours(Path("train"), "abc", 8)
     options = {"pretrained": starts, "max_latency": "50ms", "time": "5m"}
-    summary = fit("train", "out", unlabelled=write_colours(Path("more"), "abc", 10, seed=1), **options)
+    shutil.copytree("train/a", write_colours(Path("more"), "abc", 10, seed=1) / "copies")
+    taught, solve = [], HeadInputs.solve
+    monkeypatch.setattr(HeadInputs, "solve", lambda *both: taught.extend(both[0].unlabelled) or solve(*both))
+    summary = fit("train", "out", unlabelled="more", **options)
     assert "distilled from vit" in summary["fit"]["winner"] and len(Predictor("out").module.members) == 1
     cli("train", "out/config.yml")
     again = json.loads(Path("out/retrained/summary.json").read_text())
     assert again["best"]["loss"] == pytest.approx(summary["best"]["loss"], rel=0.05)
+    assert {len(features.ids) for features in taught} == {30}
     with pytest.raises(UserError, match="is in the data too"):
         fit("train", "other", unlabelled="train/a", **options)

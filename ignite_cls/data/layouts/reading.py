@@ -41,7 +41,7 @@ class Hints:
     bands: tuple[int, ...] | None = None
     max_lost_share: float = Global.max_lost_share
     classes: frozenset[str] = frozenset()
-    """Those of the model that is to be scored."""
+    """Those of the model that is to be scored, or whose own pictures will be added."""
 
 
 class Strength(IntEnum):
@@ -124,7 +124,7 @@ class Reading:
 
     @cached_property
     def signs(self) -> list[str]:
-        return signs_of_misreading(self.samples, self.kind)
+        return signs_of_misreading(self.samples, self.kind, self.hints.classes)
 
 
 Layout = Callable[[Path, Hints], Iterable[Reading]]

@@ -112,6 +112,7 @@ def _misfit(reading: Reading, found: FoundSplits) -> str | None:
         is_foreign = share_of(tags, found.train.class_counts.__contains__) < 0.5
         return f"most of its tags are not in the training data: {listed(dict.fromkeys(tags))}." if is_foreign else None
     is_closed = found.train.kind == "classes" and not found.class_list
-    if is_closed and (unknown := sorted(labels - {class_name(label) for label in set(found.train.labels)})):
+    known = {class_name(label) for label in set(found.train.labels)} | found.train.hints.classes
+    if is_closed and (unknown := sorted(labels - known)):
         return f"it has classes that the training data lacks: {listed(unknown)}."
     return None

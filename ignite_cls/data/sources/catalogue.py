@@ -45,8 +45,11 @@ _READ_ELSEWHERE = ("name", "transforms", "cache_dir", "cache_size", "samples_per
 
 def read_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:
     """``provided`` has the ``split``, the ``encoding``, and whatever the task offers its sources."""
-    samples = only_listed(_all_samples(dataset, provided), dataset, provided.get("encoding"))
-    return without_left_out(samples, dataset, provided.get("encoding"))
+    return _chosen(_all_samples(dataset, provided), dataset, provided.get("encoding"))
+
+
+def _chosen(samples: Samples, dataset: Section, encoding: str | None) -> Samples:
+    return without_left_out(only_listed(samples, dataset, encoding), dataset, encoding)
 
 
 def _all_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:
@@ -58,8 +61,10 @@ def _all_samples(dataset: Section, provided: Mapping[str, Any]) -> Samples:
     for name, member in members.items():
         weight = construct(_weight, member.without(*(key for key in member if key != "weight")))
         augment = [build_operation(*operation) for operation in operations_in(member, "augment")]
-        for part in _parts(member, provided, ("name", "weight", "augment")) if weight else ():
-            parts.append(replace(part, group=name, weight=weight, augment=augment))
+        if weight:
+            samples = Samples(_parts(member, provided, ("name", "weight", "augment", "leave_out", "only")))
+            chosen = _chosen(samples, member, provided.get("encoding"))
+            parts += [replace(part, group=name, weight=weight, augment=augment) for part in chosen.parts]
     if not parts:
         raise dataset.error("needs at least one source with a weight above 0.", "sources")
     return Samples(parts)
