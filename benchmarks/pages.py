@@ -45,7 +45,7 @@ def _fitted(train: Path, duration: str) -> Path:
     folder, started = scratch(), time.perf_counter()
     output_of(command("fit", train, "--out", folder, "--time", duration, "--pretrained", pp_ocr()))
     summary = json.loads((folder / "summary.json").read_text())
-    rendered = (summary[when]["rendered_acc"] for when in ("start", "best"))
+    rendered = (summary[when]["rendered_acc"] for when in ("start", "fit"))
     row(train.parent.name, f"{time.perf_counter() - started:.0f} s", "rendered text: {} to {}".format(*rendered))
     return folder
 

@@ -151,7 +151,9 @@ class Planner:
         }
         settings |= {key: value for key, value in needed.items() if value is not None}
         own = recipe.sections()
-        config = {key: each for key, each in own.items() if key not in ("Train", "Eval")} | self.sections.sections(own)
+        config = {key: each for key, each in own.items() if key not in ("Train", "Eval")} | self.sections.sections(
+            own, recipe.trains_on_all
+        )
         return config | {"Global": settings | config["Global"]}
 
     def starter(self, recipe: Recipe, output_dir: str, dictionary_path: Path | None = None) -> Starter:

@@ -146,14 +146,19 @@ class DataSections:
         training = max(1, counts["Train"] - self._held_out_count)
         return TrainingData(self._train, training, validation, counts.get("Test", 0), self._project)
 
-    def sections(self, recipe: Mapping[str, Any]) -> dict[str, Any]:
+    @property
+    def holds_out(self) -> bool:
+        """Whether ``Eval`` is a part of the training data."""
+        return bool(self._holding_out)
+
+    def sections(self, recipe: Mapping[str, Any], trains_on_all: bool) -> dict[str, Any]:
         """``Train``, ``Eval`` and ``Test``: a recipe's own, with the data in them."""
         sections = {}
         for title in ("Train", "Eval", "Test"):
             own, reading = dict(recipe.get(title, {})), self._readings.get(title)
             if reading:
                 own["dataset"] = {**reading.dataset, **own.get("dataset", {})}
-            sections[title] = (self._holding_out if title == "Eval" else {}) | own
+            sections[title] = (self._holding_out if title == "Eval" and not trains_on_all else {}) | own
         return {title: section for title, section in sections.items() if section}
 
     def account(self, task: str) -> list[str]:

@@ -69,6 +69,10 @@ class Recipe:
     loss: Mapping[str, Any] = field(default_factory=dict)
     metric: Mapping[str, Any] = field(default_factory=dict)
     dictionary: Sequence[str] | None = None
+    has_much_to_learn: bool = False
+    """Whether its start reads the data so poorly that more training samples are sure to help."""
+    trains_on_all: bool = False
+    """Whether it also takes the samples that would be held out."""
     notes: Sequence[str] = ()
     """For the user."""
 

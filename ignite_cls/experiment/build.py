@@ -50,6 +50,8 @@ class OwnParts:
     handlers: Mapping[str, Any] = field(default_factory=dict)
     separator: Separator | None = None
     """One that has looked at these training samples already."""
+    is_a_stage: bool = False
+    """Of a longer job, which tells the user the outcome itself."""
 
 
 @dataclass

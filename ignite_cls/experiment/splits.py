@@ -76,6 +76,11 @@ class Splits:
         return [*self.evaluation.values(), *([self.test] if self.test else [])]
 
     @property
+    def samples_to_try(self) -> Samples | None:
+        """Those that a new model is best shown on."""
+        return self.validation.samples if self.validation else self.training_samples
+
+    @property
     def first_samples(self) -> Samples | None:
         """Those from which labels and image sizes are learnt."""
         return next((split.samples for split in (self.training, *self.scored) if split), None)

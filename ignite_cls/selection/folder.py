@@ -21,7 +21,11 @@ from ..training.run_files import files_with_run_names
 _MARK, _WORK = ".ignite_cls.fit", ".ignite_cls.trials"
 _WORK_VERSION = 1
 DICTIONARY = "dictionary.txt"
-_OWN_NAMES = ("config.yml", "report.html", "trials.jsonl", DICTIONARY)
+HELD_OUT = "held_out"
+"""The run that gives the estimate, where another goes on from it with all the data."""
+RETRAINED = "retrained"
+"""Where the winner's config puts a run."""
+_OWN_NAMES = ("config.yml", "report.html", "trials.jsonl", DICTIONARY, HELD_OUT)
 
 
 def digest_of(*values: object) -> str:

@@ -18,7 +18,7 @@ from ..data.layouts.reading import Hints
 from ..errors import UserError
 from ..handlers import LRSchedule
 from ..handlers.core.collective import broadcast
-from ..handlers.core.events import on_step_end
+from ..handlers.core.events import on_step_end, total_steps
 from ..handlers.core.run_state import run_state
 from ..handlers.core.stopping import agree_on_stops, request_stop
 from ..support.durations import spelt
@@ -103,7 +103,7 @@ class Deadline:
     def _lower_rates(self, engine: Engine, optimizer: Optimizer) -> None:
         """A model that is stopped at a high rate is far worse than one whose rate has run out."""
         state, seconds = engine.state, max(0.0, self._clock.left - self._reserve)
-        steps = (state.max_epochs or 1) * (state.epoch_length or 1) - state.iteration + 1
+        steps = (total_steps(engine) or state.iteration) - state.iteration + 1
         self._began = self._began or (state.iteration, seconds)
         done, spent = state.iteration - self._began[0], self._began[1] - seconds
         if done >= _STEPS_TO_TELL_THE_PACE and spent > 0:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import logging
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..autoconfig.config import Planner
+from ..autoconfig.recipe import Recipe
 from ..config.loading import load_config
 from ..config.schema import Config
 from ..errors import one_line
@@ -19,14 +21,16 @@ from ..support.run_names import stored_config_in
 from ..training.session import run_training
 from .folder import DICTIONARY, FitFolder
 from .job import Clock, Deadline
+from .refit import Refit, is_worth_refitting
 
 logger = logging.getLogger(__name__)
 
+_TITLE = "init's recipe"
 _PLANNED_SHARE, _OUTSIDE_SECONDS = 0.95, 15
 """Of the time that is left, and what planning, starting and reporting take of that."""
 
 
-def _new_config(planner: Planner, clock: Clock, folder: FitFolder) -> Config:
+def _sized_recipe(planner: Planner, clock: Clock) -> Recipe:
     recipe = broadcast(planner.usual_recipe(max(1.0, _PLANNED_SHARE * clock.left - _OUTSIDE_SECONDS)))
     share = max(0.0, _PLANNED_SHARE * clock.left - _OUTSIDE_SECONDS / 3) / recipe.seconds
     # A recipe with frozen features has fitted itself to the time, and its epochs are the least of its cost.
@@ -37,18 +41,34 @@ def _new_config(planner: Planner, clock: Clock, folder: FitFolder) -> Config:
         recipe = replace(recipe, epochs=int(share * recipe.epochs))
     for line in (*recipe.notes, f"Start: {recipe.start}."):
         logger.info("%s", one_line(line))
-    if recipe.dictionary is not None:
-        folder.write(DICTIONARY, "\ufeff" + "".join(f"{character}\n" for character in recipe.dictionary))
-    return planner.data.project.loaded(planner.config(recipe, str(folder.path), folder.path / DICTIONARY))
+    return recipe
 
 
 def fit_one_recipe(planner: Planner, clock: Clock, folder: FitFolder) -> dict[str, Any]:
-    """The summary. The folder is an ordinary run's, and resumes as one."""
-    stored = on_main(lambda: stored_config_in(folder.path))
-    config, data = load_config(stored) if stored else _new_config(planner, clock, folder), planner.data
+    """The summary. A launch after a kill goes on with the first one's plan."""
+    if stored := on_main(lambda: stored_config_in(folder.path)):
+        return _run_once(load_config(stored), planner, clock, folder)
+    for planned in folder.kept("refit"):
+        return Refit(**planned).run(planner, clock, folder)
+    recipe = _sized_recipe(planner, clock)
+    if is_worth_refitting(planner, recipe):
+        refit = Refit.of(planner, recipe, folder)
+        folder.keep("refit", asdict(refit))
+        return refit.run(planner, clock, folder)
+    if recipe.dictionary is not None:
+        folder.write(DICTIONARY, "\ufeff" + "".join(f"{character}\n" for character in recipe.dictionary))
+    sections = planner.config(recipe, str(folder.path), folder.path / DICTIONARY)
+    return _run_once(planner.data.project.loaded(sections), planner, clock, folder)
+
+
+def _run_once(config: Config, planner: Planner, clock: Clock, folder: FitFolder) -> dict[str, Any]:
+    """The folder is then an ordinary run's, and resumes as one."""
+    data = planner.data
     scored_share = (2 * data.validation + data.test) / (3 * data.training + data.validation + data.test)
     deadline = Deadline(clock, reserve=clock.left * scored_share / 3)
     summary = run_training(config, own=OwnParts(handlers={"deadline": deadline}))
-    folder.write_trials([{"trial": 1, "title": "init's recipe", **(summary.get("best") or {})}])
+    folder.write_trials([{"trial": 1, "title": _TITLE, **(summary.get("best") or {})}])
     folder.write("report.html", report_of([read_run(folder.path, folder.path.name, None, trust_code=False)]))
+    summary["fit"] = {"winner": _TITLE, "trials": 1, "seconds": round(clock.spent, 1)}
+    folder.write("summary.json", json.dumps(summary, indent=2) + "\n")
     return summary

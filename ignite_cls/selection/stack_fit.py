@@ -145,6 +145,6 @@ class StackFit:
         for line in change_lines(found["recall_before_and_after"]) if self._earlier else ():
             logger.info("%s", one_line(line))
         logger.info("The report is %s", shlex.quote(str(folder.path / "report.html")))
-        if rank() == 0 and (command := command_to_try(experiment, folder.path / "best.pth")):
+        if rank() == 0 and (command := command_to_try(experiment.splits.samples_to_try, folder.path / "best.pth")):
             logger.info("Try it: %s", one_line(command))
         return summary

@@ -21,10 +21,8 @@ from ..tasks.results import SampleResult
 from ..training.concluding import final_scores
 from ..training.linear_head import HeadInputs, LinearHead
 from ..training.novelty import DescribeFeatures
+from .folder import RETRAINED
 from .training_runs import TrainingRuns
-
-_RETRAINED = "retrained"
-"""Where the winner's config puts a run, in the folder."""
 
 
 class Winner:
@@ -43,7 +41,7 @@ class Winner:
         self._trainer = runs.train(design, inputs, wanted, is_last, tuned_weights)
         self.experiment, self._out_of_fold = self._trainer.experiment, self._trainer.handlers["linear_head"].out_of_fold
         on_main(lambda: os.replace(folder.work / "best.pth", folder.path / "best.pth"))
-        folder.write("config.yml", runs.planner.starter(runs.recipe_of(design), str(folder.path / _RETRAINED)).config)
+        folder.write("config.yml", runs.planner.starter(runs.recipe_of(design), str(folder.path / RETRAINED)).config)
 
     def scores(self, searched: np.ndarray, correction: Tensor) -> tuple[dict[str, Any], list[SampleResult]]:
         """The summary's entries, and what it says of each training sample out of fold.

@@ -48,12 +48,12 @@ def conclude(experiment: Experiment, trainer: Trainer, folder: RunFolder, retest
         summary |= final_scores(experiment, trainer, model_file)
         if rank() == 0:
             folder.write_json("summary.json", summary)
-    if rank() == 0:
-        if experiment.splits.training and not (folder.path / "net_info.json").exists():
-            folder.write_json("net_info.json", net_info(experiment.model, experiment.pipelines.evaluation.input_shape))
+    if rank() == 0 and experiment.splits.training and not (folder.path / "net_info.json").exists():
+        folder.write_json("net_info.json", net_info(experiment.model, experiment.pipelines.evaluation.input_shape))
+    if rank() == 0 and not experiment.own.is_a_stage:
         tell_scores(summary, experiment)
         logger.info("Files are in %s", folder.path)
-        if model_file and (command := command_to_try(experiment, model_file)):
+        if model_file and (command := command_to_try(experiment.splits.samples_to_try, model_file)):
             logger.info("Try it: %s", one_line(command))
     return summary
 
@@ -138,5 +138,13 @@ def _compare_with_start(summary: dict[str, Any], metric: str) -> None:
     counts = f", with {best['fixed']:,} samples fixed and {best['broken']:,} broken" if "fixed" in best else ""
     logger.info("Before and after: %s went from %.4f to %.4f%s.", metric, start[metric], best[metric], counts)
     if RENDERED in start.keys() & best.keys():
-        shares = (f"{scores[RENDERED]:.0%}" for scores in (start, best))
-        logger.info("Of rendered everyday words and numbers, it read %s before, and reads %s now.", *shares)
+        tell_what_is_kept(start[RENDERED], best[RENDERED])
+
+
+def tell_what_is_kept(before: float, after: float) -> None:
+    """Given the rehearsal's scores."""
+    logger.info(
+        "Of rendered everyday words and numbers, it read %.0f%% before, and reads %.0f%% now.",
+        100 * before,
+        100 * after,
+    )

@@ -29,6 +29,7 @@ from ..handlers.core.run_state import EvaluationResult, run_state
 from ..handlers.evaluation import evaluation_mode
 from ..inference.text.spelling import composed
 from ..models.recognition.graph_recogniser import GraphRecogniser
+from ..tasks.recognition.losses import CTCLoss
 from .frozen_features import FrozenFeatures
 from .rendered_pool import RenderedPool
 
@@ -66,11 +67,12 @@ class Rehearsal(Handler):
         self._is_active = False
 
     def attach(self, engine: Engine) -> None:
+        super().attach(engine)
         self._engine = engine
         if isinstance(self._model, GraphRecogniser):
             engine.add_event_handler(Events.STARTED, self._prepare)
             add_loss_term(engine, "rehearsal", self._loss)
-            on_evaluation(engine, self._score)
+            on_evaluation(engine, self._add_score)
 
     def _prepare(self) -> None:
         if self._is_active or (self._engine.state.iteration and not self._state):  # a run that began without it
@@ -82,18 +84,21 @@ class Rehearsal(Handler):
         caches = (each for each in run_state(self._engine).handlers if isinstance(each, FrozenFeatures))
         self._cache = next(caches, None)
         taught = {script(each) for each in new if each.isalpha()}
-        everyday = EverydayText((each for each in task.labels if script(each[:1] or " ") not in taught), fonts)
         seed_host(derive_seed(experiment.config.settings.seed, "rehearsal"))
-        self._scored, self._kept = (
-            self._pool([everyday() for _ in range(count)], fonts, _SCENE_SHARE)
-            for count in (_SCORED, self._count if self._weight else 0)
-        )
+        # Without the labels' own scripts, so that a run that goes on from this one is scored on the same crops.
+        self._scored = self._everyday_pool(task.labels[(self._model.decoder.trained_outputs or 1) - 1 :], _SCORED)
+        untaught = [each for each in task.labels if script(each[:1] or " ") not in taught]
+        self._kept = self._everyday_pool(untaught, self._count if self._weight else 0)
         self._lessons = self._pool(self._phrases_with(new, fonts), fonts, 0)
         # On a machine with other fonts the pictures differ, and the model as it is stands in for its start.
         if self._state.get("pictures") != self._kept.digest:
             self._state = {"new_characters": new, "count": self._count, "pictures": self._kept.digest}
             self._state["outputs"] = self._present_outputs()
         self._is_active = True
+
+    def _everyday_pool(self, characters: Sequence[str], count: int) -> RenderedPool:
+        everyday = EverydayText(characters, machine_fonts())
+        return self._pool([everyday() for _ in range(count)], machine_fonts(), _SCENE_SHARE)
 
     def _pool(self, texts: Sequence[str], fonts: FontSet, scene_share: float) -> RenderedPool:
         pictures = [
@@ -160,23 +165,25 @@ class Rehearsal(Handler):
         """Summed over the phrases."""
         logits = self._model.decoder.training_logits(self._lessons.frame_features(group, rows))
         targets = self._charset([self._lessons.texts[group][row] for row in rows])
-        frames = torch.full((len(rows),), logits.shape[1])
-        scores = logits.float().log_softmax(-1).transpose(0, 1).cpu()  # where CTC is deterministic
-        return F.ctc_loss(scores, targets["label"], frames, targets["length"], 0, "sum", True).to(logits.device)
+        mean = CTCLoss(zero_infinity=True)(logits.cpu(), targets)  # on the CPU, where CTC is deterministic
+        return len(rows) * mean.to(logits.device)
+
+    def _add_score(self, engine: Engine, result: EvaluationResult) -> None:
+        if result.model == "model" and (score := self.score()) is not None:
+            result.scores[SCORE] = score
 
     @torch.no_grad()
-    def _score(self, engine: Engine, result: EvaluationResult) -> None:
-        if result.model != "model":
-            return
+    def score(self) -> float | None:
+        """The share of the scored crops that the model reads now. None in a run that began without rehearsing."""
         self._prepare()
         if not self._is_active:
-            return
+            return None
         model, charset, right = self._model, self._charset, 0
         with evaluation_mode(model):
             for group, texts in enumerate(self._scored.texts):
                 logits = model.decoder.fc(self._scored.frame_features(group, torch.arange(len(texts))))
                 right += sum(read.text == text for read, text in zip(charset.decode(logits), texts, strict=True))
-        result.scores[SCORE] = right / _SCORED
+        return right / _SCORED
 
     def state_dict(self) -> Mapping[str, Any]:
         return self._state

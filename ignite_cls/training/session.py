@@ -112,5 +112,5 @@ def _introduce(experiment: Experiment, trainer: Trainer) -> None:
         trainer.epochs,
         trainer.feed.steps_per_epoch,
     )
-    if "evaluation" not in trainer.handlers and not experiment.evaluation:
+    if "evaluation" not in trainer.handlers and not experiment.evaluation and not experiment.own.is_a_stage:
         logger.warning("There is no Eval section, so there will be no scores and no best.pth. Try Eval: {split: 0.1}.")

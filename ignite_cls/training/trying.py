@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from ..experiment.build import Experiment
+from ..data.samples import Samples
 from ..handlers.core.randomness import seed_host
 from ..handlers.storage.atomic_file import atomic_file
 from ..images.decoding import UnreadableImage, as_pil, decode
@@ -18,9 +18,9 @@ from .run_files import holds_only_samples
 _SAMPLE_IMAGES = 5
 
 
-def command_to_try(experiment: Experiment, model_file: Path) -> str | None:
-    """None if there is no image to try it on."""
-    images = _images_to_try(experiment, model_file.parent / SAMPLE_IMAGES)
+def command_to_try(samples: Samples | None, model_file: Path) -> str | None:
+    """On some of those samples. None if there is no image to try it on."""
+    images = _images_to_try(samples, model_file.parent / SAMPLE_IMAGES) if samples else []
     return shlex.join([*_own_command(), "predict", str(model_file), *images]) if images else None
 
 
@@ -31,10 +31,9 @@ def _own_command() -> list[str]:
     return ["ignite-cls"] if is_ours else [sys.executable, "-m", "ignite_cls"]
 
 
-def _images_to_try(experiment: Experiment, folder: Path) -> list[str]:
-    """Some evaluation images. Those that are not files are saved."""
-    split = next(iter(experiment.splits.evaluation.values()), experiment.splits.training)
-    located = [split.samples.locate(sample) for sample in split.samples.spread(_SAMPLE_IMAGES)] if split else []
+def _images_to_try(samples: Samples, folder: Path) -> list[str]:
+    """Those that are not files are saved."""
+    located = [*map(samples.locate, samples.spread(_SAMPLE_IMAGES))]
     if paths := [path for part, row in located if (path := part.source.path(row))]:
         return [os.path.join(".", path) if path.startswith("-") else path for path in paths[:2]]
     if os.path.lexists(folder) and not holds_only_samples(folder):

@@ -15,10 +15,10 @@ def phrases_for(new: Sequence[str], labels: Sequence[str], usable: Callable[[str
     """Of the labels' own words, as many for a rare character as for a common one. By Python's ``random``."""
     scripts, counts = {script(each) for each in new if each.isalpha()}, Counter("".join(labels))
     words = {word for label in labels for word in label.split() if len(word) <= _LONGEST}
-    # A start that lacks some of a script knows the rest poorly too.
     words_with = defaultdict(list)
     for word in filter(usable, sorted(words)):
         for character in set(word):
+            # A start that lacks some of a script knows the rest poorly too.
             if character in new or (script(character) in scripts and counts[character] < _RARE):
                 words_with[character].append(word)
     choices, phrases = [each for _, each in sorted(words_with.items())], []
