@@ -234,7 +234,7 @@ def _tuned(data: TrainingData, shapes: _Shapes, weights: str, notes: list[str]) 
             ["head", *blocks] if blocks else "head", length.frozen_epochs if length.later_epochs else None, 0.2
         ),
         feature_views=length.views or None,
-        language_model=0.4 if is_new_to_it and letters.share_in(known) > 0.98 and _has_spelling(data) else None,
+        language_model=0.25 if is_new_to_it and letters.share_in(known) > 0.98 and _has_spelling(data) else None,
         settings={"eval_at_start": True, "use_amp": has_fast_bfloat16(device) or None, **label_settings(data)},
         metric={"main_indicator": "cer"},  # unlike acc, it counts case, punctuation and near misses
         has_much_to_learn=is_new_to_it,
