@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# pip compiles an ordinary install, but not an editable one. Where Python may not do so itself, every start would.
+COMPILE := $(BIN)/python -m compileall -q ignite_cls handlers
 
 .PHONY: run test lint docs bench faults gpu-check oneflow-env
 
@@ -8,6 +10,7 @@ run: $(VENV)/.base
 	$(BIN)/python -m ignite_cls.run configs/openrec.yml
 
 test: $(VENV)/.dev $(VENV)/.without-deps
+	$(COMPILE)
 	$(BIN)/python -m pytest -n 2
 
 lint: $(VENV)/.dev
@@ -54,10 +57,12 @@ $(BIN)/python:
 
 $(VENV)/.base: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install -e .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install -e '.[$*]'
+	$(COMPILE)
 	touch $@ $(VENV)/.base
 
 # The tests need one's model file and the other's recognisers. Their own requirements would replace the headless OpenCV.
