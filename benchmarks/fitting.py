@@ -34,7 +34,7 @@ def fitted(train: Path, test: Path, *options: object, score: str = "acc") -> Pat
     seconds, summary = time.perf_counter() - started, json.loads((folder / "summary.json").read_text())
     tested = json.loads(output_of(command("eval", folder, test, "--json")))[score]
     printed = "{value:.3f} [{low:.3f}, {high:.3f}]".format(**summary["estimate"][score])
-    figures = f"test {score} {tested:.3f}", f"printed {printed}", f"{seconds:.0f} s", f"{peak:,.0f} MB"
+    figures = f"test {score} {tested:.3f}", f"printed {printed}", f"{seconds:.1f} s", f"{peak:,.0f} MB"
     row(train.parent.name, *options, *figures, "{trials} trials: {winner}".format(**summary["fit"]))
     return folder
 

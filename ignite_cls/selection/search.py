@@ -24,7 +24,16 @@ logger = logging.getLogger(__name__)
 
 _FIRST_LOOK, _TEACHER_LOOK, _EARLY_TUNING, _LATER_LOOK = 0.22, 0.15, 0.7, 0.9
 """The share of the spare time that each may take."""
-_STARTS_BEFORE_TUNING, _LEAST_FOR_TWO_STARTS = 3, 12
+_STARTS_BEFORE_TUNING = 3
+_LEAST_FOR_ANOTHER_START = 12
+"""With fewer seconds left, the next start could be loaded but not looked at."""
+_FOR_THE_FIRST_PASS = 6
+"""Seconds. Loading a start costs about as much, so a smaller view would save little."""
+_LAST_LOOK, _LAST_RESORT = 0.9, 0.6
+"""The shares for a start that no other can follow, and for one that fits into no usual share."""
+_GRACE, _MOST_GRACE = 0.05, 1.5
+"""The share of the time, and the seconds, that the first pass may borrow. Finishing is reckoned with room to spare, and
+in a short fit one second is the difference between a thumbnail and a fair view of the pictures."""
 _TEACHERS = slice(1, 3)
 """The larger ones among the usual starts."""
 
@@ -86,11 +95,13 @@ class Search:
             return False
         choices = [Member(name, size) for size in space.sizes]
         is_tiny_of_use = space.max_latency or space.are_named or self._bench.unsearched
-        # With no time to load another start, the first one may as well be seen properly.
-        share = 0.8 if not passes and self._bench.clock.left < _LEAST_FOR_TWO_STARTS else _FIRST_LOOK
+        left = self._bench.clock.left
+        share = _LAST_LOOK if left < _LEAST_FOR_ANOTHER_START else _FIRST_LOOK
+        if not passes:
+            share = max(share, min(_LAST_LOOK, _FOR_THE_FIRST_PASS / max(1, left)))
         if self._try_one_of(choices if is_tiny_of_use else choices[:-1], share):
             return True
-        return not passes and (self._try_one_of(choices, 0.6) or self._try_one_of(choices[-1:], 1))
+        return not passes and (self._try_one_of(choices, _LAST_RESORT) or self._try_one_of(choices[-1:], 1))
 
     def _closer_looks(self) -> Iterator[list[Member]]:
         """Larger sizes for the two leading starts, and then the mirror image and a smaller size."""
@@ -115,6 +126,8 @@ class Search:
                 continue
             each = start.seconds(member)
             spare = min(bench.spare_seconds(), bench.clock.left - bench.finishing_seconds_alone(member, each))
+            if not trials.done:
+                spare += min(_MOST_GRACE, _GRACE * bench.clock.seconds)
             seconds = each * len(bench.ids) + bench.trial_seconds
             # The first model is finished at once, to have a usable file early.
             early = 0 if trials.done or share == 1 else each * bench.unsearched
