@@ -94,6 +94,7 @@ class Planner:
         if implied and hints.kind and (implied == "recognition") != (hints.kind == "text"):
             raise UserError(f"{pretrained} is a model for {implied}, but --task says otherwise. Remove one of the two.")
         found = _splits_for(place, hints, None if hints.kind or not implied else LABELS_OF[implied])
+        as_found = found.train
         if extend and (mixed := extend(with_groups(found))):
             settled = replace(found.train.hints, kind=found.train.kind)
             found = replace(found, train=replace(found.train, dataset=mixed, hints=settled, table=None))
@@ -102,7 +103,7 @@ class Planner:
             _check_bands(train)
         self._found, self._hints, self._pretrained, self._own = found, hints, pretrained, own
         self.task = next(task for task, kind in LABELS_OF.items() if kind == train.kind)
-        self._reason = "as --pretrained implies" if implied == self.task and not hints.kind else _reason_for(train)
+        self._reason = "as --pretrained implies" if implied == self.task and not hints.kind else _reason_for(as_found)
         is_text, earlier = self.task == "recognition", (own.pictures if own else None) or PictureRecord()
         self.sections = DataSections(found, project, earlier, hints.max_lost_share, is_text or not cross_validates)
         self.data = self.sections.training_data()

@@ -18,7 +18,7 @@ _REASONS = {
     "right_to_left": "false if the labels are stored in the order of the page",
     "eval_at_start": "the start stays the best model unless training beats it",
     "feature_views": "while the backbone is frozen, it sees each image only this often",
-    "use_amp": "mixed precision, for the GPU",
+    "use_amp": "mixed precision, which this machine has",
     "PostProcess": "the training labels' spelling settles doubtful characters",
     "schedule": "then the whole model, at a lower rate",
     "linear_head": "solved in closed form, so the optimizer and the epochs play no part",

@@ -15,6 +15,8 @@ Row = tuple[int, ...]
 _LEAST_LINES, _LEAST_ASPECT, _LEAST_BALANCE = 3, 5.5, 0.4
 """Each of two columns has so many lines, so long for their height, and the narrower such a share of the other's
 width. Anything else is a table or a receipt, which is read across."""
+_GUTTER_STEP, _LEAST_GUTTER = 0.2, 0.5
+"""In line heights: between the places where a gutter is looked for, and its width."""
 _PADDING = 0.3
 """The heights by which a strip reaches past its ink."""
 
@@ -60,11 +62,13 @@ class _Upright:
         """What lies above, left of, right of and below the gutter that parts the most lines."""
         members = members[np.argsort(self._y[members], kind="stable")]
         usual, best, most = float(np.median(self._height[members])), None, _LEAST_LINES - 1
-        for x in np.unique(np.floor(self._left[members] / (0.2 * usual)) * 0.2 * usual):
-            is_left, is_right = self._right[members] <= x - 0.5 * usual, self._left[members] >= x - 1e-6
+        grid = _GUTTER_STEP * usual
+        for x in np.unique(np.floor(self._left[members] / grid) * grid):  # where a right column may begin
+            is_left, is_right = self._right[members] <= x - _LEAST_GUTTER * usual, self._left[members] >= x - 1e-6
             if min(is_left.sum(), is_right.sum()) <= most:
                 continue
             crossing = np.flatnonzero(~is_left & ~is_right)
+            # Each run of fragments between two that cross the gutter, such as headings.
             for start, end in zip([0, *crossing + 1], [*crossing, len(members)], strict=True):
                 start += self._level_with(members[start - 1], members[start:end]) if start else 0
                 end -= self._level_with(members[end], members[start:end]) if end < len(members) else 0
@@ -83,7 +87,8 @@ class _Upright:
         for side, nearness in ((left, self._right), (right, -self._left)):
             ranked = side[np.argsort(-nearness[side])]
             is_level = np.abs(self._y[ranked, None] - self._y[ranked]) < 0.5 * self._height[ranked]
-            facing = ranked[~np.tril(is_level, -1).any(axis=1)]
+            is_behind_another = np.tril(is_level, -1).any(axis=1)  # one that is nearer the gutter, on its line
+            facing = ranked[~is_behind_another]
             lengths = self._right[facing] - self._left[facing]
             if len(facing) < _LEAST_LINES or np.median(lengths / self._height[facing]) < _LEAST_ASPECT:
                 return False

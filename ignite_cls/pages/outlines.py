@@ -13,7 +13,12 @@ from .strips import UPRIGHT, Strip, curve_through, frame_of, knots
 _SAMPLES, _COLUMNS = 1200, 40
 _SPIKES = 20
 """The percentage of a polygon's columns that may stick out of its strip."""
-_VERTICAL_FROM, _SUSPECT_FROM = 2, 1.5
+_VERTICAL_FROM = 2
+"""The ratio of height to width from which a polygon holds a column of text."""
+_SUSPECT_FROM = 1.5
+"""The multiple of the page's usual height from which a strip is searched for blank paper."""
+_BLANK_BELOW, _INTO_THE_LETTERS, _LEAST_MARGIN = 0.08, 0.15, 0.15
+"""Shares of the rows' range of contrast, of the usual height above the baseline, and of the ink's height."""
 
 
 class _Band(NamedTuple):
@@ -43,7 +48,7 @@ def _band(polygon: np.ndarray, baseline: np.ndarray) -> _Band | None:
         return None
     has_baseline = _is_drawn(baseline)
     frame = frame_of(_direction_by(baseline, polygon) if has_baseline else _long_axis(polygon))
-    x, y = (_along(polygon) @ frame).T
+    x, y = (_along(polygon) @ frame).T  # in pixels, along the line and across it
     columns = np.minimum((x - x.min()) / max(1, np.ptp(x)) * _COLUMNS, _COLUMNS - 1).astype(int)
     middles, tops, bottoms = np.array(
         [
@@ -59,6 +64,7 @@ def _band(polygon: np.ndarray, baseline: np.ndarray) -> _Band | None:
         guide = np.interp(along, *drawn[np.argsort(drawn[:, 0])].T)
     else:
         guide = curve_through(middles, (tops + bottoms) / 2, thickness)(along)
+    # The strip follows that guide, at the distances above and below it that hold most of the polygon.
     level = np.interp(middles, along, guide)
     top, bottom = np.percentile(tops - level, _SPIKES), np.percentile(bottoms - level, 100 - _SPIKES)
     if bottom - top < 2:
@@ -115,11 +121,13 @@ def _without_paper(band: _Band, usual: float, pixels: np.ndarray) -> Strip:
     if band.baseline is None or strip.height < _SUSPECT_FROM * usual:
         return strip
     grey = np.asarray(strip.cut(pixels).convert("L"), np.float32)
-    rows = len(grey)
+    rows, usual_share = len(grey), usual / strip.height
     strokes = np.square(np.diff(grey, axis=1)).mean(axis=1)
-    is_blank = strokes < strokes.min() + 0.08 * np.ptp(strokes)
-    body = int(np.clip((0.5 + band.baseline - 0.15 * usual / strip.height) * rows, 0, rows - 1))
-    top = max(np.flatnonzero(is_blank[:body]), default=0) / rows - 0.5
-    bottom = (body + min(np.flatnonzero(is_blank[body:]), default=rows - body)) / rows - 0.5
-    margin = max(0.15 * (bottom - top), (usual / strip.height - (bottom - top)) / 2)
+    is_blank = strokes < strokes.min() + _BLANK_BELOW * np.ptp(strokes)
+    # From a row through the letters, up and down to the first blank one.
+    inked_row = int(np.clip((0.5 + band.baseline - _INTO_THE_LETTERS * usual_share) * rows, 0, rows - 1))
+    first_row = max(np.flatnonzero(is_blank[:inked_row]), default=0)
+    last_row = inked_row + min(np.flatnonzero(is_blank[inked_row:]), default=rows - inked_row)
+    top, bottom = first_row / rows - 0.5, last_row / rows - 0.5  # in heights from the strip's middle
+    margin = max(_LEAST_MARGIN * (bottom - top), (usual_share - (bottom - top)) / 2)
     return strip.between(max(-0.5, top - margin), min(0.5, bottom + margin))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
@@ -119,7 +119,7 @@ def _add_words(element: Any, line: Line, page: Page, scale: np.ndarray | float =
 def document_of(page: Page) -> bytes:
     """The version of 2019."""
     document = root(_NAMESPACE, "PcGts", **schema_location(_NAMESPACE, f"{_NAMESPACE}/pagecontent.xsd"))
-    now = datetime.now(UTC).isoformat(timespec="seconds")
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     metadata = child(document, "Metadata")
     for tag, text in (("Creator", "ignite_cls"), ("Created", now), ("LastChange", now)):
         child(metadata, tag, text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
@@ -34,6 +35,9 @@ _LEAST_STEPS, _LEAST_EPOCHS, _AMPLE_EPOCHS, _MOST_EPOCHS = 40, 1.5, 8, 25
 _USUAL_PIXELS = 128 * 128
 _MARGIN, _AUGMENTING_SECONDS, _BUILDING_SECONDS = 1.15, 0.001, 3
 _FROZEN_ON_A_CPU = 0.15
+_LEAST_STEP_COST = 2.5
+"""A training step takes at least so many times as long as the forward pass."""
+_AMPLE_STEPS = 3 * _LEAST_STEPS
 
 
 class Tuner:
@@ -77,19 +81,23 @@ class Tuner:
                 yield tuned, _AMPLE_EPOCHS if math.prod(size) > _USUAL_PIXELS else _LEAST_EPOCHS
 
     def _plan(self, start: Start, seconds: float) -> Tuning | None:
-        bench = self._bench
+        """The largest that gets enough steps in so many seconds. Steps are counted over all ranks together."""
+        bench, ranks = self._bench, world_size()
         for tuned, least_epochs in self._choices(start):
-            batch = Tuning(tuned, 1, start.has_batch_norm, self._on_gpu).batch_size
-            epoch = bench.count * (tuned.copies - 1) / batch  # in steps
-            least = max(_LEAST_STEPS, least_epochs * epoch)
+            tuning = Tuning(tuned, 0, start.has_batch_norm, self._on_gpu)
+            # Each sample is trained on by all the copies but one.
+            steps_an_epoch = bench.count * (tuned.copies - 1) / tuning.batch_size
+            least_steps = max(_LEAST_STEPS, least_epochs * steps_an_epoch)
+            most_steps = max(_AMPLE_STEPS * ranks, _MOST_EPOCHS * steps_an_epoch)
             forward = start.seconds(tuned.member)
-            left = seconds - _BUILDING_SECONDS - bench.count * (forward + bench.loading_seconds)
-            if least * batch * 2.5 * forward > left:  # spares the timing
+            scoring = bench.count * (forward + bench.loading_seconds)
+            for_steps = seconds - _BUILDING_SECONDS - scoring
+            if least_steps * tuning.batch_size * _LEAST_STEP_COST * forward > for_steps:  # spares the timing
                 continue
-            each = start.training_seconds(tuned) + 2 * bench.loading_seconds + _AUGMENTING_SECONDS
-            steps = min(left / (_MARGIN * batch * each), max(3 * _LEAST_STEPS, _MOST_EPOCHS * epoch / world_size()))
-            if steps >= least / world_size():
-                return Tuning(tuned, int(steps) * world_size(), start.has_batch_norm, self._on_gpu)
+            a_picture = start.training_seconds(tuned) + 2 * bench.loading_seconds + _AUGMENTING_SECONDS
+            steps = min(ranks * for_steps / (_MARGIN * tuning.batch_size * a_picture), most_steps)
+            if steps >= least_steps:
+                return replace(tuning, steps=int(steps / ranks) * ranks)
         return None
 
     def _run(self, tuning: Tuning, start: Start) -> bool:

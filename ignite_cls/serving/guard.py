@@ -100,7 +100,7 @@ class Guard:
                     return waiting.pop() if waiting else await receive()
 
                 await self._app(scope, replay, send)
-        except asyncio.TimeoutError:  # noqa: UP041, RUF100
+        except asyncio.TimeoutError:
             raise HTTPException(408, f"The body took over {limits.UPLOAD_SECONDS} seconds to arrive.") from None
         finally:
             self._requests, self._bytes = self._requests - 1, self._bytes - len(body)

@@ -5,8 +5,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ignite_cls.pages.strips import Strip
 from tests.support.pp_ocr import real_pp_ocr
 
 FONTS = Path(find_spec("matplotlib").origin).with_name("mpl-data") / "fonts" / "ttf"
@@ -69,3 +71,7 @@ def printed(placed, size=(520, 220), font="DejaVuSans.ttf", points=24):
         ImageDraw.Draw(image).text((left, top), text, "black", face)
         boxes.append((left - 4, top - 2, left + 4 + max(40, round(face.getlength(text))), top + round(1.3 * points)))
     return Printed(image, [text for text, _, _ in placed], boxes)
+
+
+def strip_at(left, right, y):
+    return Strip(np.array([(left, y), (right, y)], float), 30)

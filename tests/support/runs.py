@@ -59,3 +59,7 @@ def limit_file_size():
     """In a command's process: a disk that is full after 20 kB."""
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+
+def trials_in(folder):
+    return [json.loads(line) for line in Path(folder, "trials.jsonl").read_text().splitlines()]
