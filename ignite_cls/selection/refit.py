@@ -81,6 +81,7 @@ class Refit:
             architecture={**recipe.architecture, "pretrained": start},
             optimizer=replace(recipe.optimizer, lr=one_digit(_SECOND_RATE * recipe.optimizer.lr)),
             settings={**recipe.settings, "eval_at_start": None},
+            handlers={**recipe.handlers, "rehearsal": {"teacher": recipe.architecture["pretrained"]}},
             metric={},
             trains_on_all=True,
         )

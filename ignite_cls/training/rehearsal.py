@@ -11,7 +11,6 @@ import torch
 from fontTools.unicodedata import script
 from ignite.engine import Engine, Events
 from torch import Tensor
-from torch.nn import functional as F
 
 from ..data.synthetic.everyday import EverydayText, machine_fonts
 from ..data.synthetic.fonts import FontSet
@@ -28,8 +27,10 @@ from ..handlers.core.randomness import derive_seed, generator, seed_host
 from ..handlers.core.run_state import EvaluationResult, run_state
 from ..handlers.evaluation import evaluation_mode
 from ..inference.text.spelling import composed
+from ..models.pretrained import Pretrained, pretrained_source
 from ..models.recognition.graph_recogniser import GraphRecogniser
 from ..tasks.recognition.losses import CTCLoss
+from .drift import drift, model_of, outputs_of
 from .frozen_features import FrozenFeatures
 from .rendered_pool import RenderedPool
 
@@ -37,12 +38,10 @@ logger = logging.getLogger(__name__)
 
 SCORE = "rendered_acc"
 _MOST_CROPS, _CROPS_A_STEP, _SCORED = 1000, 3, 100
-_CLASSES_KEPT = 4
 _SCENE_SHARE = 0.8
 _SHARE, _LESSON_SHARE = 0.3, 0.15
 """Of a batch's frames."""
 _MANY_LESSONS, _SMALLEST_SHARE = 400, 0.1
-_DIVERGENCE_WEIGHT, _FEATURE_WEIGHT = 0.6, 1.5
 
 
 class Rehearsal(Handler):
@@ -53,13 +52,16 @@ class Rehearsal(Handler):
 
     Args:
         weight: Scales the loss on the everyday text. With 0 the model may forget.
+        teacher: For a start that was tuned before: the model that it came from. Otherwise each run's losses add up.
     """
 
     stage = "evaluate"  # so that the score is there for the logs
 
-    def __init__(self, experiment: Experiment, total_steps: int, weight: float = 1.0) -> None:
+    def __init__(
+        self, experiment: Experiment, total_steps: int, weight: float = 1.0, teacher: str | None = None
+    ) -> None:
         require_range(0, weight=weight)
-        self._experiment, self._weight = experiment, weight
+        self._experiment, self._weight, self._teacher = experiment, weight, teacher
         self._model = cast("GraphRecogniser", experiment.model)
         self._charset: Any = experiment.task.label_encoder()
         self._count = min(_MOST_CROPS, _CROPS_A_STEP * total_steps)
@@ -79,7 +81,8 @@ class Rehearsal(Handler):
             return
         experiment, task, fonts = self._experiment, self._experiment.task, machine_fonts()
         self._count = self._state.get("count", self._count)  # the run may have been made longer
-        known = set(task.pretrained_labels or task.labels)
+        teacher = None if self._state else self._teachers_weights()
+        known = set(teacher.checkpoint["task"]["labels"] if teacher else task.pretrained_labels or task.labels)
         new = self._state.get("new_characters", [label for label in task.labels if label not in known])
         caches = (each for each in run_state(self._engine).handlers if isinstance(each, FrozenFeatures))
         self._cache = next(caches, None)
@@ -93,8 +96,13 @@ class Rehearsal(Handler):
         # On a machine with other fonts the pictures differ, and the model as it is stands in for its start.
         if self._state.get("pictures") != self._kept.digest:
             self._state = {"new_characters": new, "count": self._count, "pictures": self._kept.digest}
-            self._state["outputs"] = self._present_outputs()
+            self._state["outputs"] = outputs_of(model_of(teacher, experiment) if teacher else self._model, self._kept)
         self._is_active = True
+
+    def _teachers_weights(self) -> Pretrained | None:
+        architecture = self._experiment.config["Architecture"].copy()
+        architecture["pretrained"] = self._teacher
+        return pretrained_source(architecture)
 
     def _everyday_pool(self, characters: Sequence[str], count: int) -> RenderedPool:
         everyday = EverydayText(characters, machine_fonts())
@@ -119,20 +127,6 @@ class Rehearsal(Handler):
         labels = [composed(samples.label(sample)) for sample in samples.spread(20_000)]
         return phrases_for(new, labels, lambda text: trained.issuperset(text) and fonts.can_draw(text), self._count)
 
-    @torch.no_grad()
-    def _present_outputs(self) -> list[dict[str, Tensor]]:
-        """For each group of the pool: what the last layer takes, and the likeliest classes that it gives."""
-        model, outputs = self._model, []
-        for group, texts in enumerate(self._kept.texts):
-            parts = []
-            for rows in torch.arange(len(texts)).split(8):
-                with evaluation_mode(model):
-                    features = self._kept.frame_features(group, rows)
-                parts.append((features, *model.decoder.fc(features).softmax(-1).topk(_CLASSES_KEPT)))
-            features, shares, classes = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
-            outputs.append({"features": features.half(), "shares": shares.half(), "classes": classes.int()})
-        return outputs
-
     def _loss(self, forward: ForwardPass) -> Tensor:
         batch_size, frames, own_classes = forward.outputs.shape
         loss = forward.outputs.new_zeros((), dtype=torch.float32)
@@ -140,8 +134,8 @@ class Rehearsal(Handler):
             return loss
         rng = generator(self._experiment.config.settings.seed, "rehearsal", self._engine.state.iteration, rank())
         if self._kept.texts:
-            drift = self._drift(*self._kept.draw(rng, _SHARE * batch_size * frames), own_classes)
-            loss = loss + self._weight * frames * drift
+            group, rows = self._kept.draw(rng, _SHARE * batch_size * frames)
+            loss = loss + self._weight * frames * self._drift(group, rows, own_classes)
         if self._lessons.texts:
             share = _LESSON_SHARE * min(1, sum(map(len, self._lessons.texts)) / _MANY_LESSONS)
             # Few phrases come in few steps, since a draw has at least two.
@@ -150,16 +144,9 @@ class Rehearsal(Handler):
         return loss
 
     def _drift(self, group: int, rows: Tensor, own_classes: int) -> Tensor:
-        """For one frame. The features stand for the thousands of classes that no crop shows."""
-        features, head = self._kept.frame_features(group, rows), self._model.decoder.fc
+        features = self._kept.frame_features(group, rows)
         start = {key: value[rows].to(features.device) for key, value in self._state["outputs"][group].items()}
-        own = torch.arange(own_classes, device=features.device)
-        classes, places = torch.cat([start["classes"].flatten().long(), own]).unique(return_inverse=True)
-        logits = F.linear(features, head.weight[classes], head.bias[classes]).float()
-        ours = logits.log_softmax(-1).gather(-1, places[: start["classes"].numel()].view_as(start["classes"]))
-        shares, old = F.normalize(start["shares"].float(), 1, -1), start["features"].float()
-        divergence = F.kl_div(ours, shares, reduction="none").sum(-1).mean()
-        return _DIVERGENCE_WEIGHT * divergence + _FEATURE_WEIGHT * F.mse_loss(features.float(), old) / old.var()
+        return drift(self._model, features, start, own_classes)
 
     def _lesson(self, group: int, rows: Tensor) -> Tensor:
         """Summed over the phrases."""

@@ -41,12 +41,18 @@ class RenderedPool:
         count = max(2, round(frames * _COLUMNS_A_FRAME / self._loaded[group][0][0].shape[1]))
         return group, torch.from_numpy(rng.permutation(sizes[group])[:count])
 
-    def frame_features(self, group: int, rows: Tensor) -> Tensor:
-        """What the model's last layer takes."""
-        loaded = self._loaded[group]
-        if not (self._cache and self._cache.is_frozen):
-            return self._model.frame_features(self._backend.inputs([loaded[row] for row in rows]))
+    def frame_features(self, group: int, rows: Tensor, other: GraphRecogniser | None = None) -> Tensor:
+        """What the last layer takes: that of the run's model, or of an ``other`` like it."""
+        model, loaded = other or self._model, self._loaded[group]
+        if not (self._cache and self._cache.is_frozen and self._has_the_frozen_part(model, self._cache)):
+            return model.frame_features(self._backend.inputs([loaded[row] for row in rows]))
         if group not in self._features:
             batches = (self._backend.inputs(loaded[start : start + 8]) for start in range(0, len(loaded), 8))
             self._features[group] = torch.cat([*map(self._cache.for_training, batches)])
-        return self._model.frame_features(self._features[group][rows], len(self._cache.backbone.stages))
+        return model.frame_features(self._features[group][rows], len(self._cache.backbone.stages))
+
+    def _has_the_frozen_part(self, model: GraphRecogniser, cache: FrozenFeatures) -> bool:
+        if model is self._model:
+            return True
+        own, others = (cache.backbone.weights(each).values() for each in (self._model, model))
+        return all(map(torch.equal, own, others))

@@ -93,3 +93,17 @@ def test_the_start_is_chosen_by_the_labels_letters(cli, tiny_pp_ocr):
         said = cli("init", labels, "--pretrained", tiny_pp_ocr, "--pretrained", other, "--out", "c.yml", "--force").out
         assert yaml.safe_load(Path("c.yml").read_text())["Architecture"]["pretrained"].endswith(expected)
         assert "100.0% in" in said and "The start lacks" not in said
+
+
+def test_a_second_run_rehearses_what_its_teacher_gave(cli, tuning, tiny_pp_ocr):
+    def rehearsed(run):
+        state = torch.load(f"{run}/latest.pth")["handlers"]["rehearsal"]
+        return state["new_characters"], torch.cat([each["features"].flatten() for each in state["outputs"]])
+
+    labels = write_words(Path("new.txt"), random_words(40, alphabet="abéжд"))
+    tuning["Train"]["dataset"]["label_file_list"] = [str(labels)]
+    config, start = merged(tuning, Global={"epoch_num": 1}), "Architecture.pretrained=first/latest.pth"
+    cli("train", config, "-o", "Global.output_dir=first")
+    cli("train", config, "-o", "Global.output_dir=taught", start, f"Handlers.rehearsal.teacher={tiny_pp_ocr}")
+    (new, features), (still_new, taught) = rehearsed("first"), rehearsed("taught")
+    assert new == still_new != [] and torch.allclose(features, taught, atol=1e-2)
