@@ -43,12 +43,13 @@ class Outcomes:
         return Outcomes(headlines.decided(self.rows), self.group_ids) if headlines and len(self.rows) else self
 
 
-def estimate_of(task: Task, decided: Outcomes) -> Estimate:
+def estimate_of(task: Task, decided: Outcomes, is_out_of_fold: bool = False) -> Estimate:
     """Empty if no sample is new to the model, or if the task has no headline scores."""
     headlines, new = task.scoring.headlines(), decided.new()
     if headlines is None or not len(new.rows):
         return {}
-    found = {name: with_interval(score, new.group_ids) for name, score in headlines.scores(new.rows).items()}
+    scores = headlines.scores(new.rows)
+    found = {name: with_interval(score, new.group_ids, is_out_of_fold) for name, score in scores.items()}
     return {name: each for name, each in found.items() if each}
 
 

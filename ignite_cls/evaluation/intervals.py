@@ -18,13 +18,16 @@ _TAIL = 0.025
 _BLOCKS, _BLOCKS_OF_MANY, _MANY_SAMPLES = 40, 10, 5000
 
 
-def with_interval(score: Headline, group_ids: np.ndarray) -> dict[str, Any] | None:
+def with_interval(score: Headline, group_ids: np.ndarray, is_out_of_fold: bool = False) -> dict[str, Any] | None:
     """``value``, ``low``, ``high``, and the ``count`` of samples and of ``groups`` behind them. None if undefined."""
     value = score.value
     if math.isnan(value) or not score.weights.any():
         return None
     # Errors in text can outnumber its characters.
     scale, trials = 2 * value if value > 1 else 1, effective_count(score, group_ids)
+    if is_out_of_fold:
+        # Two alike samples predict each other, and so are right or wrong together. At chance that doubles the variance.
+        trials /= 1 + 4 * (value / scale) * (1 - value / scale)
     hits = value / scale * trials
     low = betaincinv(hits, trials - hits + 1, _TAIL) if hits > 0 else 0
     high = betaincinv(hits + 1, trials - hits, 1 - _TAIL) if hits < trials else 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -88,10 +88,7 @@ class Ridge:
         self._labels, self._variances = labels, variances
         self._components = F.pad(components, (0, 1), value=1.0)  # the last is the intercept's
         self._correlations = self._components.T @ labels.targets
-        by_size: dict[int, list[np.ndarray]] = {}
-        for rows in ids_by_value(labels.groups).values():
-            by_size.setdefault(len(rows), []).append(rows)
-        self._folds = [torch.from_numpy(np.stack(alike)) for alike in by_size.values()]
+        self._folds = _by_size(labels.groups)
 
     @classmethod
     def of_products(cls, labels: Labels, products: Tensor) -> Ridge:
@@ -109,20 +106,53 @@ class Ridge:
 
         That mean is lowest for the sample's own class, and would pull every answer away from the truth.
         """
-        targets, count = self._labels.targets, len(self._labels.targets)
-        gains = F.pad(1 / (self._variances + penalty), (0, 1), value=1 / count)
+        targets, gains = self._labels.targets, self._gains(penalty)
         residuals = targets - self._components @ (gains[:, None] * self._correlations)
         outputs = torch.empty_like(targets)
         for rows in self._folds:
-            others_mean = (targets.sum(dim=0) - targets[rows].sum(dim=1, keepdim=True)) / (count - rows.shape[1])
             errors = _left_out(self._components[rows].mul_(gains.sqrt()), residuals[rows])
-            outputs[rows] = targets[rows] - errors - others_mean
+            outputs[rows] = targets[rows] - errors - _mean_without(targets, rows)
         return outputs
+
+    def nested(self, penalty: float, subsets: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        """For each mask of whole groups: ``out_of_fold`` as if there were no other samples.
+
+        The matrix I - H turns targets into residuals. That of a subset is its Schur complement, so nothing is
+        decomposed again.
+        """
+        hat = (self._components * self._gains(penalty)) @ self._components.T
+        whole = torch.eye(len(hat)) - hat
+        for is_kept in subsets:
+            kept_rows, other_rows, targets = whole[is_kept], whole[~is_kept], self._labels.targets[is_kept]
+            own = kept_rows[:, is_kept] - kept_rows[:, ~is_kept] @ solved(
+                other_rows[:, ~is_kept], other_rows[:, is_kept]
+            )
+            residuals, outputs = own @ targets, torch.empty_like(targets)
+            for rows in _by_size(self._labels.groups[is_kept]):
+                errors = solved(own[rows[:, :, None], rows[:, None, :]], residuals[rows])
+                outputs[rows] = targets[rows] - errors - _mean_without(targets, rows)
+            yield outputs
+
+    def _gains(self, penalty: float) -> Tensor:
+        return F.pad(1 / (self._variances + penalty), (0, 1), value=1 / len(self._components))
 
     def solve(self) -> Solution:
         """With the penalty and the scale that give the lowest loss out of fold."""
         solutions = (calibrated(self._labels, penalty, self.out_of_fold(penalty)) for penalty in PENALTIES)
         return min(solutions, key=lambda solution: solution.loss)
+
+
+def _by_size(groups: np.ndarray) -> list[Tensor]:
+    """For each size of group, [groups, size]: their rows. Those are solved together."""
+    by_size: dict[int, list[np.ndarray]] = {}
+    for rows in ids_by_value(groups).values():
+        by_size.setdefault(len(rows), []).append(rows)
+    return [torch.from_numpy(np.stack(alike)) for alike in by_size.values()]
+
+
+def _mean_without(targets: Tensor, rows: Tensor) -> Tensor:
+    """For each of those groups."""
+    return (targets.sum(dim=0) - targets[rows].sum(dim=1, keepdim=True)) / (len(targets) - rows.shape[1])
 
 
 def calibrated(labels: Labels, penalty: float, out_of_fold: Tensor) -> Solution:

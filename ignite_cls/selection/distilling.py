@@ -70,7 +70,8 @@ class Distiller:
         inputs = HeadInputs(members, None, teachers, self.unlabelled_features(design))
         logits = broadcast(inputs.solve(trials.labels)[2] if rank() == 0 else None)
         assert logits is not None
-        trials.done.append(Trial.scored(design, logits, trials.labels))
+        student = next(trial for trial in trials.frozen() if trial.design.members == design.members)
+        trials.done.append(Trial.scored(design, logits, trials.labels, student.help_from_fold))
         self._bench.keep(trials.done[-1:])
         return True
 

@@ -17,10 +17,12 @@ from ..handlers.core.collective import gather, rank, world_size
 from ..models.feature_stack import MOST_MEMBERS
 from ..models.members import Member, Pooling
 from ..optim.blending import Blend
-from ..optim.ridge import Labels, Ridge, products_of
+from ..optim.ridge import Labels, Ridge, calibrated, products_of
 
 _GAIN_A_PART = 0.01
 """The share by which each further member, or a tuned model, must lower the loss."""
+_LEAST_TO_NEST = 3
+"""Folds: one to score, one to leave out, and one to learn from."""
 _WAYS_OF_READING: tuple[tuple[tuple[int, ...], tuple[Pooling, ...], bool, bool], ...] = (
     ((), (), False, True),
     ((4,), ("mean",), False, True),
@@ -46,10 +48,17 @@ class Trial:
     """Out of fold."""
     loss: float
     score: float
+    help_from_fold: Sequence[float] = ()
+    """For each fifth of the groups: by how much its labels lower the loss on the others."""
 
     @classmethod
-    def scored(cls, design: Design, logits: Tensor, labels: Labels) -> Trial:
-        return cls(design, logits, float(labels.losses(logits).sum()), labels.score(logits))
+    def scored(cls, design: Design, logits: Tensor, labels: Labels, help_from_fold: Sequence[float] = ()) -> Trial:
+        return cls(design, logits, float(labels.losses(logits).sum()), labels.score(logits), help_from_fold)
+
+    def loss_without(self, fold: int, labels: Labels) -> float:
+        """On the other fifths, had that one not been there."""
+        loss = _mean_loss(labels, self.logits, folds_of(labels.groups) != fold)
+        return loss + (self.help_from_fold[fold] if self.help_from_fold else 0)
 
     def handicapped(self, loss: float) -> float:
         return loss * (1 + _GAIN_A_PART * (len(self.design.members) + bool(self.design.tuning) - 1))
@@ -113,8 +122,14 @@ class Trials:
         return trials
 
     def _tried(self, stack: Stack) -> Trial:
-        logits = Ridge.of_products(self.labels, self._products_of(stack)).solve().logits
-        return Trial.scored(Design(stack), logits, self.labels)
+        labels, ridge = self.labels, Ridge.of_products(self.labels, self._products_of(stack))
+        solution, folds = ridge.solve(), folds_of(labels.groups)
+        subsets = [folds != fold for fold in np.unique(folds)] if folds.max() >= _LEAST_TO_NEST - 1 else []
+        help_from_fold = [
+            calibrated(labels.keeping(rows), solution.penalty, outputs).loss - _mean_loss(labels, solution.logits, rows)
+            for rows, outputs in zip(subsets, ridge.nested(solution.penalty, subsets), strict=True)
+        ]
+        return Trial.scored(Design(stack), solution.logits, labels, help_from_fold)
 
     def _products_of(self, stack: Stack) -> Tensor:
         total = torch.zeros(len(self.labels.groups), len(self.labels.groups))
@@ -131,7 +146,7 @@ class Trials:
         if any(each.design == design for each in self.done):
             return []
         logits = Blend.of(self.labels, trial.logits, tuned).logits(trial.logits, tuned)
-        self.done.append(Trial.scored(design, logits, self.labels))
+        self.done.append(Trial.scored(design, logits, self.labels, trial.help_from_fold))
         return self.done[-1:]
 
     def frozen(self) -> list[Trial]:
@@ -182,15 +197,18 @@ def ways_of_reading(member: Member) -> Iterator[Stack]:
         yield (replace(member, stages=stages, poolings=poolings, grid=grid, final=final),)
 
 
+def _mean_loss(labels: Labels, logits: Tensor, is_counted: np.ndarray) -> float:
+    return float(labels.losses(logits)[is_counted].sum() / labels.weights[is_counted].sum())
+
+
 def logits_of_the_choice(trials: Sequence[Trial], labels: Labels) -> Tensor:
     """For each fifth of the groups, those of the trial that the other four would choose.
 
-    The winner's own logits flatter it, since it won by them.
+    The winner's own logits flatter it, since it won by them. Nor is it enough to choose by the other four's logits: a
+    lucky pair of samples is then counted on the one side for choosing, and on the other for scoring.
     """
-    losses, folds = torch.stack([labels.losses(trial.logits) for trial in trials]), folds_of(labels.groups)
-    logits = torch.empty_like(trials[0].logits)
-    for fold in np.unique(folds):
-        on_others = losses[:, folds != fold].sum(dim=1).tolist()
-        chosen = trials[int(np.argmin([each.handicapped(loss) for each, loss in zip(trials, on_others, strict=True)]))]
+    logits, folds = torch.empty_like(trials[0].logits), folds_of(labels.groups)
+    for fold in np.unique(folds).tolist():
+        chosen = min(trials, key=lambda trial: trial.handicapped(trial.loss_without(fold, labels)))
         logits[folds == fold] = chosen.logits[folds == fold]
     return logits

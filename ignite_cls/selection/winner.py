@@ -68,4 +68,7 @@ class Winner:
         assert headlines is not None
         parts = [headlines.decided(rows[folds == fold], rows[folds != fold]) for fold in np.unique(folds)]
         decided = Outcomes(np.concatenate(parts), outcomes.group_ids[np.argsort(folds, kind="stable")])
-        return {"estimate": estimate_of(task, decided), "weak_classes": weak_classes(task, decided)}
+        return {
+            "estimate": estimate_of(task, decided, is_out_of_fold=True),
+            "weak_classes": weak_classes(task, decided),
+        }

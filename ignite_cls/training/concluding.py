@@ -83,8 +83,8 @@ def final_scores(experiment: Experiment, trainer: Trainer, model_file: Path) -> 
                 outcomes, source = tested.decided_by(task), "test"
     if outcomes is None:
         return entries | {"estimate": {}}
-    weak = weak_classes(task, outcomes)
-    return entries | {"estimate": estimate_of(task, outcomes), "estimated_on": source, "weak_classes": weak}
+    estimate, weak = estimate_of(task, outcomes, is_out_of_fold=source == "folds"), weak_classes(task, outcomes)
+    return entries | {"estimate": estimate, "estimated_on": source, "weak_classes": weak}
 
 
 def _choose_abstention(experiment: Experiment, trainer: Trainer, model_file: Path) -> None:
