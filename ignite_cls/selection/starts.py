@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..autoconfig.stacks import BATCH_OF_A_COPY
@@ -23,6 +24,8 @@ from ..runtime.device import Runtime, fast_precision
 from ..runtime.launch import on_main
 from ..support.durations import times_of
 from .job import Clock
+
+_CACHE_BYTES = 32 << 20
 
 
 def download(name: str, clock: Clock) -> None:
@@ -140,7 +143,12 @@ class Start:
         except ValueError:
             return math.inf
         session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        return statistics.median(times_of(lambda: session.run(None, {"image": image.numpy()}), 15))
+        other_data, seconds = np.ones(_CACHE_BYTES // 4, np.float32), []
+        for _ in range(15):
+            # In use, the other members evict this one's weights from the caches. That can cost two thirds more.
+            other_data.max()
+            seconds += times_of(lambda: session.run(None, {"image": image.numpy()}), 1)
+        return statistics.median(seconds)
 
 
 def multiplications_a_second() -> float:

@@ -36,7 +36,7 @@ _PASSES_A_HEATMAP, _HEATMAP_SHARE = 44, 0.05
 """The report's heatmaps get that share of the time, if it is enough for one."""
 _SECONDS_A_WEIGHT, _USUAL_WEIGHTS = 6e-8, 25e6
 """To build a model and write it."""
-LATENCY_SHARE = 0.75
+LATENCY_SHARE = 0.8
 """Timings vary, and the head and the export's own steps come on top."""
 
 
