@@ -27,8 +27,8 @@ _FIRST_LOOK, _TEACHER_LOOK, _EARLY_TUNING, _LATER_LOOK = 0.22, 0.15, 0.7, 0.9
 _STARTS_BEFORE_TUNING = 3
 _LEAST_FOR_ANOTHER_START = 12
 """With fewer seconds left, the next start could be loaded but not looked at."""
-_FOR_THE_FIRST_PASS = 6
-"""Seconds. Loading a start costs about as much, so a smaller view would save little."""
+_FOR_THE_FIRST_PASS = 10
+"""Seconds that it may take of any that are left. Starting up costs about as much, so a smaller view saves little."""
 _LAST_LOOK, _LAST_RESORT = 0.9, 0.6
 """The shares for a start that no other can follow, and for one that fits into no usual share."""
 _GRACE, _MOST_GRACE = 0.05, 1.5
