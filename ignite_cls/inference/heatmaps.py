@@ -67,11 +67,11 @@ def heatmap_of(model: Model, image: Stored, labels: Sequence[str] | str, levels:
     probe, windows, heat = _Occluder(model, picture, labels), _FIRST_WINDOWS, np.zeros((_CELLS, _CELLS))
     for level in range(levels):
         losses = probe.losses(windows)
-        heat += _spread(windows, losses)
+        heat += 2**level * _spread(windows, losses)  # a smaller window tells more of where the evidence is
         leading = np.argsort(-losses)[: _FOLLOWED[min(level, 1)]]
         windows = [part for index in leading for part in _parts_of(windows[index])]
     heat = (heat - np.median(heat)).clip(min=0)
-    smooth = _band(heat / (heat.max() or 1)).filter(ImageFilter.GaussianBlur(1.2))
+    smooth = _band(heat / (heat.max() or 1)).filter(ImageFilter.GaussianBlur(0.8))
     evidence = np.asarray(smooth.convert("F").resize(picture.shape[1::-1], Image.Resampling.BILINEAR))
     evidence = evidence / (evidence.max() or 1)
     shown = np.broadcast_to(np.atleast_3d(picture), (*picture.shape[:2], 3))
