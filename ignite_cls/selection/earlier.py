@@ -27,7 +27,7 @@ class Earlier:
     members: Stack
     """Empty unless it is a ``feature_stack``."""
     classes: list[str]
-    """Empty for a recogniser."""
+    """Of any other model, those that its scores name."""
     recalls: dict[str, float | None]
     data: OldData | None
     """None if the file does not say which pictures it learnt from."""
@@ -36,10 +36,11 @@ class Earlier:
     def at(cls, place: str) -> Earlier:
         file = model_file_at(user_path(place)).absolute()
         stored = read_checkpoint(file, "--from: the model")
-        is_stack, task = (stored.get("network") or {}).get("kind") == NAME, stored.get("task") or {}
+        is_stack = (stored.get("network") or {}).get("kind") == NAME
         members = tuple(Member(**each) for each in stored["config"]["Architecture"]["members"]) if is_stack else ()
-        classes = task["labels"] if task.get("kind") in ("classification", "multi_label") else []
-        return cls(str(file), members, classes, _recalls(stored.get("evaluation") or {}), OldData.of(stored, str(file)))
+        recalls = _recalls(stored.get("evaluation") or {})
+        classes = stored["task"]["labels"] if is_stack else list(recalls)
+        return cls(str(file), members, classes, recalls, OldData.of(stored, str(file)))
 
     def added_to(self, hints: Hints) -> Hints:
         """A new batch need not have all the classes, where the old pictures bring the others."""

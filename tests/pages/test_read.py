@@ -52,7 +52,7 @@ def test_words_have_their_places_and_far_fragments_are_joined(read):
 
 @pytest.mark.parametrize("name", ["book.tif", "book.pdf"])
 def test_several_pages_in_every_format(read, name):
-    PAGE.image.save(name, save_all=True, append_images=[OTHER.image])
+    PAGE.image.save(name, save_all=True, append_images=[OTHER.image.copy()])
     read(name)
     assert Path("out/book.txt").read_text() == "\n".join(LINES) + "\n\fAnother page\n"
     for format in ("alto", "page"):
@@ -144,7 +144,7 @@ def test_lines_are_found_where_training_finds_them(read, file):
 
 
 def test_a_books_numbered_files_are_filled_in_and_clash_with_nothing(read):
-    PAGE.image.save("book.tif", save_all=True, append_images=[OTHER.image])
+    PAGE.image.save("book.tif", save_all=True, append_images=[OTHER.image.copy()])
     Path("book-0001.xml").write_text(PAGE.page_xml("book.tif"))
     Path("book-0002.xml").write_text(printed([]).page_xml("book.tif"))
     read("book.tif", "--lines")

@@ -137,7 +137,7 @@ TASK_WORDS = "classification|recognition|multi_label|Classification|Recognition|
 MAY_SAY = {
     TASK_WORDS: (
         *("tasks", "models", "commands.options", "autoconfig", "formats.pp_ocr", "inference.onnx_backend"),
-        *("training.rehearsal", "training.rendered_pool"),  # a handler for one kind of network
+        *("training.rehearsal", "training.rendered_pool", "training.drift"),  # a handler for one kind of network
     ),
     "Encoder": (
         "tasks",
