@@ -57,6 +57,9 @@ class FitFolder:
         if rank() == 0:
             write_text(self.path / name, text)
 
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        self.write("summary.json", json.dumps(summary, indent=2) + "\n")
+
     def write_trials(self, records: Iterable[Mapping[str, Any]]) -> None:
         self.write("trials.jsonl", "".join(json.dumps(record) + "\n" for record in records))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from dataclasses import asdict, replace
 from typing import Any
@@ -70,5 +69,5 @@ def _run_once(config: Config, planner: Planner, clock: Clock, folder: FitFolder)
     folder.write_trials([{"trial": 1, "title": _TITLE, **(summary.get("best") or {})}])
     folder.write("report.html", report_of([read_run(folder.path, folder.path.name, None, trust_code=False)]))
     summary["fit"] = {"winner": _TITLE, "trials": 1, "seconds": round(clock.spent, 1)}
-    folder.write("summary.json", json.dumps(summary, indent=2) + "\n")
+    folder.write_summary(summary)
     return summary

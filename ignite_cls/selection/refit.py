@@ -6,7 +6,6 @@ data and about half the training, and so errs on the safe side.
 
 from __future__ import annotations
 
-import json
 import logging
 import math
 import shlex
@@ -109,7 +108,7 @@ class Refit:
             last = run_training(loaded(self.first), own=OwnParts(is_a_stage=True))  # which only scores any test set
         summary |= {key: last[key] for key in ("test", "estimate", "estimated_on") if last.get(key)}
         summary["fit"]["seconds"] = round(clock.spent, 1)
-        folder.write("summary.json", json.dumps(summary, indent=2) + "\n")
+        folder.write_summary(summary)
         folder.clear_work()
         _tell(summary, folder.path, data.train.samples)
         return summary

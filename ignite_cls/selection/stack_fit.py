@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import shlex
 import time
@@ -136,7 +135,7 @@ class StackFit:
             curve = trials.learning_curve(leader.design.members)
             folder.write("report.html", search_report(run, self._records(), trials.labels.score_name, curve))
         summary["fit"]["seconds"] = round(self._clock.spent, 1)
-        folder.write("summary.json", json.dumps(summary, indent=2) + "\n")
+        folder.write_summary(summary)
         folder.clear_work()
 
         logger.info("Winner of %d trials: %s.", found["trials"], one_line(found["winner"]))
